@@ -1,0 +1,1 @@
+"""A tree as SQL, PMML or DOT."""

@@ -1,0 +1,1 @@
+"""How a tree is found. Nothing here knows Spark."""

@@ -1,0 +1,173 @@
+"""Every setting, with its default and legal range. The estimators' params and the jobs' config are made from these."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from sparkcart.errors import SparkCartError, suggestion
+
+
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed")
+    return value
+
+
+_ANY_CASE = BeforeValidator(_lowered)
+Whole = Annotated[int, BeforeValidator(_no_flag)]
+Count = Annotated[Whole, Field(ge=1)]
+Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+# A class or level. Text that spells one stands for it, since TOML and JSON keys are always text.
+Name = Any
+
+
+def _setting(default: Any, meaning: str, allowed: str, **more: Any) -> Any:
+    return Field(default, description=f"{meaning}; {allowed}", json_schema_extra={"allowed": allowed}, **more)
+
+
+def _column(default: str | None, meaning: str) -> Any:
+    return _setting(default, meaning, "a column name")
+
+
+def _columns(default: list[str] | None, meaning: str) -> Any:
+    return _setting(default, meaning, "a list of column names")
+
+
+class Settings(BaseModel):
+    """What both estimators take. Users spell each name in camelCase, which is the field's alias."""
+
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True)
+
+    label_col: str = _column("label", "the column to predict")
+    features_cols: list[str] | None = _columns(None, "the inputs, by default every usable column")
+    exclude_cols: list[str] = _columns([], "columns to leave out of the default inputs")
+    features_col: str = _column("features", "an MLlib vector of inputs, used if the table has it")
+    categorical_cols: list[str] = _columns([], "numeric columns to treat as unordered levels")
+    ordinal_cols: dict[str, list[Name]] = _setting({}, "ordered levels", "a dict of column to its levels in order")
+    weight_col: str | None = _column(None, "case weights")
+    frequency_col: str | None = _column(None, "how many copies each row stands for")
+    prediction_col: str = _column("prediction", "the output prediction")
+    leaf_col: str = _column("", "the output id of the row's leaf, off when empty")
+    unseen_levels: Annotated[Literal["route", "error"], _ANY_CASE] = _setting(
+        "route", "what scoring does with a level that training never saw", "'route' or 'error'"
+    )
+
+    impurity: str
+    max_depth: Annotated[Whole, Field(ge=0)] = _setting(30, "the root is depth 0", "a whole number of 0 or more")
+    min_instances_per_node: Count | Share | None = _setting(
+        None,
+        "the fewest rows in a child, by default the larger of 5 and rows / 100,000",
+        "a whole number of 1 or more, or a share of the rows below 1",
+    )
+    min_instances_per_split: Count | Share | None = _setting(
+        None,
+        "the fewest rows in a node that is split, by default twice minInstancesPerNode",
+        "a whole number of 1 or more, or a share of the rows below 1",
+    )
+    min_weight_fraction_per_node: Annotated[Amount, Field(lt=0.5)] = _setting(
+        0.0, "the least share of the case weight in a child", "a number from 0 to below 0.5"
+    )
+    min_info_gain: Amount = _setting(0.0, "the least gain of a split", "a number of 0 or more")
+    max_bins: Annotated[Whole, Field(ge=2)] | None = _setting(
+        None, "cut only between this many equal-frequency bins", "a whole number of 2 or more, or None for exact"
+    )
+    max_candidates: Count | None = _setting(
+        None, "score a random sample of this many cuts per column and node", "a whole number of 1 or more, or None"
+    )
+    guard_many_levels: bool = _setting(True, "keep a column of over 32 levels from winning by chance", "true or false")
+    missing: Annotated[Literal["learn", "surrogate"], _ANY_CASE] = _setting(
+        "learn", "how rows with a missing value are sent on", "'learn' or 'surrogate'"
+    )
+    max_surrogates: Annotated[Whole, Field(ge=0)] = _setting(5, "surrogates per split", "a whole number of 0 or more")
+    max_runner_ups: Annotated[Whole, Field(ge=0)] = _setting(
+        2, "other columns' best splits to record per node", "a whole number of 0 or more"
+    )
+    monotone: dict[str, Literal[1, -1]] = _setting({}, "directions to keep", "a dict of column to +1 or -1")
+    directives: dict[str, Any] | str | None = _setting(
+        None, "splits fixed by hand", "what builder.directives() returns, or its JSON text"
+    )
+    max_memory_in_mb: Annotated[Amount, Field(gt=0)] = _setting(
+        256, "the budget for a pass's statistics and for a task's subtree", "a number above 0", alias="maxMemoryInMB"
+    )
+    staging_dir: str | None = _setting(None, "keep the packed table here instead of in Spark's cache", "a path")
+    seed: Whole = _setting(1984, "for folds and maxCandidates", "a whole number")
+
+    pruning: Annotated[Literal["auto", "cv", "holdout", "none"], _ANY_CASE] = _setting(
+        "auto", "how the subtree is chosen", "'auto', 'cv', 'holdout' or 'none'"
+    )
+    pruning_loss: Annotated[Literal["brier", "cost"], _ANY_CASE] = _setting(
+        "brier", "the loss that pruning weighs", "'brier' or 'cost'"
+    )
+    ccp_alpha: Amount | None = _setting(None, "prune at this cost per leaf", "a number of 0 or more, or None")
+    num_folds: Annotated[Whole, Field(ge=2, le=1000)] = _setting(10, "folds", "a whole number from 2 to 1,000")
+    fold_col: str | None = _column(None, "each row's fold")
+    group_col: str | None = _column(None, "rows that share its value stay in one fold")
+    holdout_fraction: Share = _setting(0.2, "the share of rows held out", "a number between 0 and 1")
+    validation_indicator_col: str | None = _column(None, "true for the rows to hold out")
+    se_rule: Amount = _setting(
+        0.0, "take the smallest tree within this many standard errors of the best", "a number of 0 or more"
+    )
+    shrinkage: Amount | Annotated[Literal["auto"], _ANY_CASE] = _setting(
+        0.0, "hierarchical shrinkage of node values", "a number of 0 or more, or 'auto'"
+    )
+
+    @classmethod
+    def names(cls) -> dict[str, str]:
+        """Users' name of each setting -> its field."""
+        return {field.alias or name: name for name, field in cls.model_fields.items()}
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """Checks each value, by users' names. Checks between settings wait for `fit`."""
+        names = cls.names()
+        for name in given:
+            if name not in names:
+                raise SparkCartError(f"There is no setting {name!r} for this estimator.{suggestion(name, names)}")
+        try:
+            return cls.model_validate(_plain(given))
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            extra: Any = cls.model_fields[names[name]].json_schema_extra
+            raise SparkCartError(f"{name} is {given[name]!r}, but must be {extra['allowed']}.") from None
+
+
+class ClassifierSettings(Settings):
+    impurity: Annotated[Literal["gini", "twoing", "ordered", "entropy"], _ANY_CASE] = _setting(
+        "gini", "the splitting criterion", "'gini', 'twoing', 'ordered' or 'entropy'"
+    )
+    label_order: list[Name] | None = _setting(None, "the classes in order", "a list of classes")
+    positive_class: Name = _setting(None, "the event that gains, explanations and monotone speak of", "a class")
+    priors: Annotated[Literal["data", "equal"], _ANY_CASE] | dict[Name, Annotated[Amount, Field(gt=0)]] = _setting(
+        "data", "class priors", "'data', 'equal' or a dict of class to a prior above 0"
+    )
+    costs: dict[Name, dict[Name, Amount]] | None = _setting(
+        None, "misclassification costs", "a dict {actual: {predicted: cost}} with costs of 0 or more"
+    )
+    probability_col: str = _column("probability", "the output class probabilities")
+    raw_prediction_col: str = _column("rawPrediction", "the same probabilities, for Spark's evaluators")
+    thresholds: list[Amount] | None = _setting(
+        None, "predict the class with the largest probability over its threshold", "a list with a number per class"
+    )
+
+
+class RegressorSettings(Settings):
+    impurity: Annotated[Literal["lsd", "variance"], _ANY_CASE] = _setting(
+        "lsd", "the splitting criterion", "'lsd' or its other spelling, 'variance'"
+    )
+    variance_col: str = _column("", "the output variance of the row's leaf, off when empty")

@@ -1,0 +1,7 @@
+"""The sizes past which a fit or a model is refused."""
+
+MAX_CLASSES = 1_000
+MAX_LEVELS = 1_000_000
+MAX_COLUMNS = 20_000
+MAX_NODES = 4_000_000
+MAX_NODE_VALUES = 50_000_000  # nodes times classes

@@ -1,0 +1,1 @@
+"""The pyspark.ml face: params, estimators and models."""

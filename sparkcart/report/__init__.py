@@ -1,0 +1,1 @@
+"""A tree for people: text, figures, gains, explanations and the HTML page."""

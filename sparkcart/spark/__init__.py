@@ -1,0 +1,1 @@
+"""Moving data: column checks, packing, passes, hand-off, scoring and storage."""

@@ -1,0 +1,1 @@
+"""What a tree is: its schema, conditions, nodes, prediction, pruning and JSON."""

@@ -1,0 +1,74 @@
+"""The columns that a tree reads and the one it predicts."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from enum import StrEnum
+
+Level = str | bool | int | float | Decimal
+Threshold = float | Decimal | date | datetime | int
+
+
+class Kind(StrEnum):
+    """How a column is compared. The comments give the type of its thresholds."""
+
+    FLOAT = "float"  # float, which may be -inf
+    EXACT = "exact"  # Decimal, for integer and decimal columns
+    DATE = "date"  # date
+    TIMESTAMP = "timestamp"  # naive datetime: UTC for `timestamp`, the wall clock for `timestamp_ntz`
+    ORDINAL = "ordinal"  # int: the position in `levels` of the last level on the low side
+    NOMINAL = "nominal"  # none: levels are listed
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input: a column, or a slot of a vector column."""
+
+    name: str
+    kind: Kind
+    dtype: str  # Spark's name of the type in training, such as "bigint" or "decimal(9,2)"; "double" for a slot
+    levels: tuple[Level, ...] = ()  # as they stand in the data: sorted if nominal, in their order if ordinal
+    level_names: tuple[str, ...] = ()  # what an indexer's metadata calls the levels
+    vector: str | None = None
+    slot: int | None = None
+
+    @property
+    def has_levels(self) -> bool:
+        return self.kind in (Kind.NOMINAL, Kind.ORDINAL)
+
+    def level_name(self, position: int) -> str:
+        return self.level_names[position] if self.level_names else spelling(self.levels[position])
+
+
+@dataclass(frozen=True)
+class Target:
+    """The label. A regression has no classes."""
+
+    name: str
+    dtype: str
+    classes: tuple[Level, ...] = ()
+    class_names: tuple[str, ...] = ()  # what an indexer's metadata calls the classes
+    positive: int | None = None  # position of `positiveClass` in `classes`
+    prior_factors: tuple[float, ...] = ()  # each class's prior over its share of the training weight
+    costs: tuple[tuple[float, ...], ...] = ()  # [actual][predicted]; empty when every error costs 1
+
+    @property
+    def is_regression(self) -> bool:
+        return not self.classes
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether predictions are doubles rather than the label's own type."""
+        return self.dtype not in ("string", "boolean")
+
+    def class_name(self, position: int) -> str:
+        return self.class_names[position] if self.class_names else spelling(self.classes[position])
+
+
+def spelling(level: Level) -> str:
+    """A level or class as people write it: `true`, `3`, `2.5`."""
+    if isinstance(level, bool):
+        return str(level).lower()
+    if isinstance(level, float) and level.is_integer() and abs(level) < 1e16:
+        return str(int(level))
+    return str(level)
