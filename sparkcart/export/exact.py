@@ -1,0 +1,21 @@
+"""The values that an integer or decimal column can hold on either side of a threshold."""
+
+import math
+import re
+from decimal import Decimal
+from fractions import Fraction
+
+from sparkcart.tree.schema import Feature
+
+
+def digits(feature: Feature) -> tuple[int, int]:
+    """How many digits the column has at most, before and after the point."""
+    found = re.fullmatch(r"decimal\((\d+), ?(\d+)\)", feature.dtype)
+    return (int(found[1]) - int(found[2]), int(found[2])) if found else (20, 0)
+
+
+def neighbours(feature: Feature, threshold: Decimal) -> tuple[Decimal, Decimal]:
+    """The greatest value that is not above the threshold, and the next one."""
+    scale = digits(feature)[1]
+    units = math.floor(Fraction(threshold) * 10**scale)
+    return Decimal(f"{units}e-{scale}"), Decimal(f"{units + 1}e-{scale}")

@@ -1,0 +1,134 @@
+"""Each node's path from the root, simplified to one term for each column, as Spark SQL and in words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from sparkcart.export.dialects import Spark
+from sparkcart.export.predicates import Predicates, Sql, all_of, any_of
+from sparkcart.export.sql import column_reads
+from sparkcart.export.values import NOTHING, Route, Values, everything, routes
+from sparkcart.export.words import MAX_LEVELS, values_text
+from sparkcart.tree.tree import Tree
+
+_MAX_KEPT_BYTES = 1 << 27  # roughly; past it, paths are forgotten and worked out again
+
+
+@dataclass(eq=False, slots=True)
+class _Detour:
+    """The surrogates' way to one side of a split."""
+
+    route: Route
+    sql: Sql | None = None
+
+
+@dataclass(eq=False, slots=True)
+class _Term:
+    """All that a path asks of one column. Nodes share it until a split asks more, so it is written once."""
+
+    column: int
+    possible: Values
+    cases: list[tuple[Values, tuple[_Detour, ...]]]  # disjoint values, and the detours that rows with them must take
+    step: Route = ()  # the last split's own part
+    sql: Sql | None = None
+    words: str | None = None
+
+
+class Rules:
+    """Rules are worked out when asked for, so a few nodes of a huge tree cost little."""
+
+    def __init__(self, tree: Tree, max_levels: int = MAX_LEVELS) -> None:
+        self._tree, self._max_levels = tree, max_levels
+        self._parent: list[int] = tree.parent.tolist()
+        self._paths: dict[int, tuple[tuple[_Term, ...], _Term]] = {}  # a node's terms, and the one that is new
+        self._kept_bytes = 0
+
+    def sql(self, node: int) -> str:
+        """The Spark SQL condition that the node's rows meet, and no others."""
+        return all_of([term.sql or self._term_sql(term) for term in self._terms(node)]).text
+
+    def words(self, node: int) -> str:
+        """The whole rule, such as `(age <= 30 or missing) and sex is female`."""
+        parts = self.parts(node)
+        if len(parts) < 2:
+            return parts[0] if parts else "all rows"
+        return " and ".join([f"({part})" if " or " in part else part for part in parts])
+
+    def parts(self, node: int) -> list[str]:
+        """The rule in words, one entry for each column."""
+        return [term.words or self._term_words(term) for term in self._terms(node)]
+
+    def branch(self, node: int) -> str:
+        """In words, only the step from the node's parent."""
+        if not self._terms(node):
+            return "all rows"
+        term = self._paths[node][1]
+        column, taken, passed = term.step[0]
+        if self._tree.features[column].has_levels:
+            taken &= term.possible
+        return self._words(column, taken, passed)
+
+    def _terms(self, node: int) -> tuple[_Term, ...]:
+        if self._kept_bytes > _MAX_KEPT_BYTES:
+            self._paths, self._kept_bytes = {}, 0
+        unknown, above = [], node
+        while above and above not in self._paths:
+            above = self._parent[above]
+            unknown.append(above)
+        for above in reversed(unknown):
+            self._descend(above)
+        return self._paths[node][0] if node else ()
+
+    def _descend(self, node: int) -> None:
+        terms = {term.column: term for term in self._paths[node][0]} if node else {}
+
+        def possible(column: int) -> Values:
+            return terms[column].possible if column in terms else everything(self._tree.features[column])
+
+        for child, route in enumerate(routes(self._tree.split(node), possible), int(self._tree.left[node])):
+            column, taken, passed = route[0]
+            before = terms[column].cases if column in terms else [(possible(column), ())]
+            cases = [(values & taken, detours) for values, detours in before]
+            if len(route) > 1:
+                detour = _Detour(route[1:])
+                cases += [(values & passed, (*detours, detour)) for values, detours in before]
+            cases = [case for case in cases if not case[0].is_empty]
+            term = _Term(column, possible(column) & taken.plus(passed), cases, route)
+            self._paths[child] = tuple({**terms, column: term}.values()), term
+            self._kept_bytes += 300 + 8 * len(terms) + len(self._tree.features[column].levels) // 2
+
+    @cached_property
+    def _predicates(self) -> Predicates:
+        spark, features = Spark(), self._tree.features
+        reads, aliases = column_reads(self._tree, spark, {})
+        for column, read in reads.items():
+            if (vector := features[column].vector) is not None:
+                reads[column] = spark.vector_parts(spark.identifier(vector), aliases[vector], read)
+        return Predicates(features, spark, reads)
+
+    def _term_sql(self, term: _Term) -> Sql:
+        term.sql = any_of(
+            all_of([self._predicates.values(term.column, values), *map(self._detour_sql, detours)])
+            for values, detours in term.cases
+        )
+        self._kept_bytes += len(term.sql.text)
+        return term.sql
+
+    def _detour_sql(self, detour: _Detour) -> Sql:
+        detour.sql = detour.sql or self._predicates.route(detour.route, {})
+        return detour.sql
+
+    def _term_words(self, term: _Term) -> str:
+        direct = next((values for values, detours in term.cases if not detours), NOTHING)
+        detoured = NOTHING
+        for values, detours in term.cases:
+            detoured = detoured.plus(values) if detours else detoured
+        term.words = self._words(term.column, direct, detoured)
+        return term.words
+
+    def _words(self, column: int, direct: Values, detoured: Values) -> str:
+        text = values_text(self._tree.features[column], direct, self._max_levels)
+        if detoured.is_empty:
+            return text
+        if direct.is_empty:
+            return f"{values_text(self._tree.features[column], detoured, self._max_levels)}, by surrogate"
+        return f"{text} or by surrogate"

@@ -1,0 +1,124 @@
+"""Splits as sets of values: the form from which SQL, PMML, rules and words are all written."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparkcart.tree.routing import CUT, LEFT, LEVEL_SET, PRESENCE, RIGHT, UNDECIDED
+from sparkcart.tree.schema import Feature
+from sparkcart.tree.tree import Condition, Split
+
+
+class Values(NamedTuple):
+    """Some of one column's values.
+
+    In a column with levels, `members` has one bit for each. A negative number has endless high bits, which stand
+    for the levels that training never saw. In any other column it is -1 for `low < value <= high`, or 0 for no value.
+    """
+
+    members: int
+    missing: bool
+    low: Any = None
+    high: Any = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.members or self.missing)
+
+    @property
+    def listed(self) -> int:
+        """The levels that spell the set out: those in it or, if it holds unseen levels, those outside it."""
+        return self.members if self.members >= 0 else ~self.members
+
+    def __and__(self, other: "Values") -> "Values":
+        low = other.low if self.low is None else self.low if other.low is None else max(self.low, other.low)
+        high = other.high if self.high is None else self.high if other.high is None else min(self.high, other.high)
+        members, missing = self.members & other.members, self.missing and other.missing
+        if not members or (low is not None and high is not None and low >= high):
+            return Values(0, missing)
+        return Values(members, missing, low, high)
+
+    def plus(self, undecided: "Values") -> "Values":
+        """The union with a set that has no bounds of its own."""
+        return Values(self.members | undecided.members, self.missing or undecided.missing, self.low, self.high)
+
+    def among(self, possible: "Values") -> "Values":
+        """The briefest set that picks the same values out of `possible`."""
+        both = self & possible
+        if both.members < 0:
+            return Values(self.members | ~possible.members, both.missing, self.low, self.high)
+        return both
+
+
+NOTHING = Values(0, False)
+
+
+class Step(NamedTuple):
+    """One column's part in sending a row to a side: `taken` goes there, and `passed` is left to the next step."""
+
+    column: int
+    taken: Values
+    passed: Values
+
+
+Route = tuple[Step, ...]
+
+
+def everything(feature: Feature) -> Values:
+    return Values(0b11 if feature.dtype == "boolean" and len(feature.levels) == 2 else -1, True)
+
+
+def sides(condition: Condition) -> tuple[Values, Values, Values]:
+    """What the condition sends left, sends right, and leaves undecided."""
+    missing = [condition.missing_side == side for side in (LEFT, RIGHT, UNDECIDED)]
+    if condition.form == CUT:
+        bounds = [(None, condition.threshold), (condition.threshold, None)]
+        return (
+            Values(-1, missing[0], *bounds[condition.low_side]),
+            Values(-1, missing[1], *bounds[1 - condition.low_side]),
+            Values(0, missing[2]),
+        )
+    present = everything(condition.feature).members
+    if condition.form == PRESENCE:
+        left, right = present, 0
+    elif condition.form == LEVEL_SET:
+        left, right = _bits(condition.left_levels), _bits(condition.right_levels)
+    else:
+        assert isinstance(condition.threshold, int | np.integer)
+        low = (2 << int(condition.threshold)) - 1
+        high = (1 << len(condition.feature.levels)) - 1 - low
+        left, right = (low, high) if condition.low_side == LEFT else (high, low)
+    return Values(left, missing[0]), Values(right, missing[1]), Values(present & ~(left | right), missing[2])
+
+
+def routes(split: Split, possible: Callable[[int], Values]) -> tuple[Route, Route]:
+    """The ways left and right, for rows whose value in each column is among `possible(column)`."""
+    left: list[Step] = []
+    right: list[Step] = []
+    conditions = (split.primary, *split.surrogates)
+    for condition in conditions:
+        *taken, undecided = sides(condition)
+        here = possible(condition.column)
+        if condition is conditions[-1]:
+            taken[split.default_side], undecided = taken[split.default_side].plus(undecided), NOTHING
+        undecided = undecided.among(here)
+        left.append(Step(condition.column, taken[LEFT].among(here), undecided))
+        right.append(Step(condition.column, taken[RIGHT].among(here), undecided))
+        if undecided.is_empty:
+            break
+    return tuple(left), tuple(right)
+
+
+def positions(bits: int) -> list[int]:
+    """Where the bits of a number that is not negative are set, rising."""
+    octets = np.frombuffer(bits.to_bytes((bits.bit_length() + 7) // 8, "little"), np.uint8)
+    return np.unpackbits(octets, bitorder="little").view(bool).nonzero()[0].tolist()
+
+
+def _bits(levels: Sequence[int]) -> int:
+    if len(levels) <= 32:
+        return sum(1 << level for level in levels)
+    flags = np.zeros(max(levels) + 1, bool)
+    flags[list(levels)] = True
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")

@@ -1,0 +1,103 @@
+"""Thresholds, conditions and predictions as people read them. The text is plain: escape it for a page."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from sparkcart.export.values import Values, everything, positions, sides
+from sparkcart.tree.routing import LEFT
+from sparkcart.tree.schema import Feature, Kind
+from sparkcart.tree.tree import Condition, Tree
+
+MAX_LEVELS = 8  # named in one list; the rest are counted
+
+
+def name_text(name: str) -> str:
+    """A column or class name, in quotes if it would otherwise be invisible or break the line."""
+    return name if name and name.isprintable() and name == name.strip() else _quoted(name)
+
+
+def level_text(feature: Feature, position: int) -> str:
+    name = feature.level_name(position)
+    is_ambiguous = name in ("missing", "unseen", "present") or any(mark in name for mark in ',{}"')
+    return _quoted(name) if is_ambiguous else name_text(name)
+
+
+def number_text(number: float) -> str:
+    """An estimate, to about six digits, with no exponent at everyday sizes."""
+    return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+
+
+def prediction_text(tree: Tree, node: int) -> str:
+    if tree.target.is_regression:
+        return number_text(tree.value[node, 0])
+    return name_text(tree.target.class_name(tree.label[node]))
+
+
+def threshold_text(feature: Feature, threshold: Any) -> str:
+    if feature.kind is Kind.ORDINAL:
+        return level_text(feature, threshold)
+    if isinstance(threshold, datetime):
+        return f"{threshold}{' UTC' * (feature.dtype != 'timestamp_ntz')}"
+    if isinstance(threshold, Decimal):
+        digits = f"{threshold:f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    if isinstance(threshold, float):
+        # A midpoint's last digits are binary noise: that of 0.1 and 0.2 is 0.15000000000000002.
+        if feature.dtype == "float" and abs(threshold) < 2**22:
+            threshold = float(str(np.float32(threshold)))
+        return f"{threshold:.15g}"
+    return str(threshold)
+
+
+def condition_text(condition: Condition, side: int = LEFT, max_levels: int = MAX_LEVELS) -> str:
+    """What one condition sends to a side, such as `age <= 23.5 or missing`."""
+    return values_text(condition.feature, sides(condition)[side], max_levels)
+
+
+def values_text(feature: Feature, values: Values, max_levels: int = MAX_LEVELS) -> str:
+    name = name_text(feature.name)
+    if not values.members:
+        return f"{name} is missing" if values.missing else f"{name} has no possible value"
+    if values.members == everything(feature).members and values.low is None and values.high is None:
+        return f"{name} is anything" if values.missing else f"{name} is present"
+    choices = _level_choices(feature, values, max_levels) if feature.has_levels else [_range(feature, values)]
+    choices += ["missing"] * values.missing
+    return f"{', '.join(choices[:-1])} or {choices[-1]}" if len(choices) > 1 else choices[0]
+
+
+def _range(feature: Feature, values: Values) -> str:
+    name = name_text(feature.name)
+    if values.high is None:
+        return f"{name} > {threshold_text(feature, values.low)}"
+    below = f"{name} <= {threshold_text(feature, values.high)}"
+    return below if values.low is None else f"{threshold_text(feature, values.low)} < {below}"
+
+
+def _level_choices(feature: Feature, values: Values, max_levels: int) -> list[str]:
+    name, unseen = name_text(feature.name), ["unseen"] * (values.members < 0)
+    seen = values.members & ((1 << len(feature.levels)) - 1)
+    if not seen:
+        return [f"{name} is unseen"]
+    inside = positions(seen)
+    if feature.kind is Kind.ORDINAL and len(inside) > 2 and inside[-1] - inside[0] < len(inside):
+        return [f"{name} is {level_text(feature, inside[0])} to {level_text(feature, inside[-1])}", *unseen]
+    if unseen and len(inside) > max(values.listed.bit_count(), 3):
+        return [f"{name} not in {_level_list(feature, positions(values.listed), max_levels)}"]
+    if len(inside) == 1:
+        return [f"{name} is {level_text(feature, inside[0])}", *unseen]
+    return [f"{name} in {_level_list(feature, inside, max_levels)}", *unseen]
+
+
+def _level_list(feature: Feature, listed: list[int], max_levels: int) -> str:
+    shown = listed if len(listed) <= max_levels + 1 else listed[:max_levels]
+    rest = [f"... {len(listed) - len(shown):,} more"] * (len(shown) < len(listed))
+    return "{" + ", ".join([level_text(feature, position) for position in shown] + rest) + "}"
+
+
+def _quoted(text: str) -> str:
+    escaped = (json.dumps(mark, ensure_ascii=not mark.isprintable())[1:-1] for mark in text)
+    return '"' + "".join(escaped) + '"'

@@ -1,0 +1,185 @@
+"""A tree in plain text: one line for each node, and a longer account of the fit."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sparkcart.export.rules import Rules
+from sparkcart.export.words import condition_text, name_text, number_text, prediction_text
+from sparkcart.tree.fitted import Fitted
+from sparkcart.tree.routing import LEFT
+from sparkcart.tree.tree import Tree
+
+_MAX_INDENT = 40  # deeper nodes give their depth as a number, so the text grows only with the node count
+_MAX_CLASSES = 6  # with more, a node names its likeliest few
+_LIKELIEST = 3
+_MAX_PATH_ROWS = 30
+
+
+def debug_string(tree: Tree) -> str:
+    """Depth-first, one line for each node: its id, the step to it, its rows and its prediction."""
+    rules, target = Rules(tree), tree.target
+    if target.is_regression:
+        legend = "mean (standard deviation)"
+    elif len(target.classes) > _MAX_CLASSES:
+        legend = "prediction (likeliest classes)"
+    else:
+        legend = f"prediction (shares of {', '.join(_class_names(tree))})"
+    lines = [_headline(tree), f"id) rule: rows, {legend}; * marks a leaf", ""]
+    for node in _depth_first(tree):
+        depth = int(tree.depths[node])
+        indent = "  " * min(depth, _MAX_INDENT) + f"[depth {depth}] " * (depth > _MAX_INDENT)
+        lines.append(f"{indent}{node}) {rules.branch(node)}: {_outcome(tree, node)}{' *' * int(tree.is_leaf[node])}")
+    return "\n".join(lines) + "\n"
+
+
+def summary(fitted: Fitted, max_splits: int | None = 200) -> str:
+    """What the fit saw, chose and cost, and the first `max_splits` splits with their rivals (all, if None)."""
+    tree = fitted.tree
+    sections = [
+        [_headline(tree)],
+        _data(fitted),
+        _importances(tree),
+        _pruning(fitted),
+        _splits(tree, max_splits),
+        _phases(fitted),
+    ]
+    return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
+
+
+def _headline(tree: Tree) -> str:
+    kind = "Regression" if tree.target.is_regression else "Classification"
+    leaves = int(tree.is_leaf.sum())
+    return (
+        f"{kind} tree for {name_text(tree.target.name)} ({tree.impurity}): {_counted(len(tree), 'node')}, "
+        f"{leaves:,} {'leaf' if leaves == 1 else 'leaves'}, depth {tree.depths[-1]}"
+    )
+
+
+def _depth_first(tree: Tree) -> Iterator[int]:
+    left, pending = tree.left.tolist(), [0]
+    while pending:
+        node = pending.pop()
+        yield node
+        if left[node] >= 0:
+            pending += [left[node] + 1, left[node]]
+
+
+def _class_names(tree: Tree) -> list[str]:
+    return [name_text(tree.target.class_name(position)) for position in range(len(tree.target.classes))]
+
+
+def _outcome(tree: Tree, node: int) -> str:
+    shares = tree.value[node]
+    if tree.target.is_regression:
+        detail = number_text(max(tree.variance[node], 0.0) ** 0.5)
+    elif len(shares) > _MAX_CLASSES:
+        likeliest = [position for position in np.argsort(-shares, kind="stable")[:_LIKELIEST] if shares[position]]
+        detail = ", ".join(f"{name_text(tree.target.class_name(at))} {_share(shares[at])}" for at in likeliest)
+    else:
+        detail = " ".join(map(_share, shares.tolist()))
+    return f"{_counted(tree.count[node], 'row')}, {prediction_text(tree, node)} ({detail})"
+
+
+def _share(share: float) -> str:
+    return f"{share:.2g}" if 0 < share < 0.001 else f"{share:.3f}"  # a rare event's rate must not read as zero
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def _data(fitted: Fitted) -> list[str]:
+    seen, tree = fitted.summary, fitted.tree
+    lines = ["Data", f"  {_counted(seen.rows, 'row')}, {_counted(len(tree.features), 'input column')}"]
+    if seen.rows_without_label:
+        lines.append(f"  Left out {_counted(seen.rows_without_label, 'row')} without a label")
+    lines += [f"  Left out column {name_text(name)}: {reason}" for name, reason in seen.excluded_columns.items()]
+    if seen.duplicate_share:
+        lines.append(
+            f"  {100 * seen.duplicate_share:.3g}% of the rows repeat another, and count as independent observations; "
+            "if they are copies, set groupCol"
+        )
+    if not tree.target.is_regression:
+        names = _class_names(tree)
+        lines.append(f"  Classes: {', '.join(names)}")
+        if tree.target.positive is not None:
+            lines.append(f"  Positive class: {names[tree.target.positive]}")
+    return lines
+
+
+def _importances(tree: Tree) -> list[str]:
+    shares = tree.importances
+    used = [column for column in np.argsort(-shares, kind="stable") if shares[column] > 0]
+    lines = [f"  {shares[column]:6.1%}  {name_text(tree.features[column].name)}" for column in used]
+    if len(used) < len(shares):
+        lines.append(f"  {_counted(len(shares) - len(used), 'other column')} played no part")
+    return ["Importance", *lines] if used else []
+
+
+def _pruning(fitted: Fitted) -> list[str]:
+    seen, path, chosen = fitted.summary, fitted.path, fitted.step
+    how = {
+        "cv": f"chosen by {seen.folds}-fold cross-validation",
+        "holdout": "chosen on held-out rows",
+        "ccpAlpha": f"at the given alpha of {number_text(fitted.alpha or 0.0)}",
+        "none": "none",
+    }[seen.pruning]
+    loss = "squared error" if fitted.tree.target.is_regression else seen.pruning_loss
+    lines = [f"Pruning: {how}; loss: {loss}" + f"; shrinkage: {number_text(seen.shrinkage)}" * (seen.shrinkage > 0)]
+
+    steps = len(path.alpha)
+    shown = set(range(steps))
+    if steps > _MAX_PATH_ROWS:  # small trees differ most, so the rows thin out as trees grow
+        shown = set((steps - np.geomspace(1, steps, _MAX_PATH_ROWS - 5).round().astype(int)).tolist())
+        shown |= set(range(max(chosen - 2, 0), min(chosen + 3, steps)))
+    columns = {"alpha": path.alpha, "leaves": path.leaves, "risk": path.risk}
+    if not np.isnan(path.validation_risk).all():
+        columns |= {"validation risk": path.validation_risk, "standard error": path.standard_error}
+    order = sorted(shown, reverse=True)
+    header, *rows = _aligned([list(columns), *([number_text(c[step]) for c in columns.values()] for step in order)])
+    lines += [header, *(row + "  <- chosen" * (step == chosen) for step, row in zip(order, rows))]
+    if len(shown) < steps:
+        lines.append(f"  {len(shown)} of {steps:,} subtrees; pruningPath() has them all")
+    return lines
+
+
+def _splits(tree: Tree, max_splits: int | None) -> list[str]:
+    inner, rules = np.flatnonzero(~tree.is_leaf).tolist(), Rules(tree)
+    lines = ["Splits (runner-ups and surrogates give what they send left)"] if inner else []
+    for node in inner[:max_splits]:
+        split, left = tree.split(node), int(tree.left[node])
+        lines += [
+            "",
+            f"Node {node}: {_outcome(tree, node)}",
+            f"  Rule: {rules.words(node)}",
+            f"  Gain {number_text(tree.gain[node])}, improvement {number_text(tree.gain[node] * tree.share[node])}",
+            f"  Left:  {left}) {rules.branch(left)}: {_outcome(tree, left)}",
+            f"  Right: {left + 1}) {rules.branch(left + 1)}: {_outcome(tree, left + 1)}",
+        ]
+        if split.runner_ups:
+            lines.append("  Runner-ups:")
+            lines += [f"    gain {number_text(c.strength):<11} {condition_text(c)}" for c in split.runner_ups]
+        if split.surrogates:
+            lines.append("  Surrogates:")
+            lines += [
+                f"    agreement {c.strength:.3f}, association {c.association:.3f}  {condition_text(c)}"
+                for c in split.surrogates
+            ]
+            lines.append(f"    otherwise {'left' if split.default_side == LEFT else 'right'}")
+    if max_splits is not None and len(inner) > max_splits:
+        lines += ["", f"{_counted(len(inner) - max_splits, 'more split')}; nodes() has them all"]
+    return lines
+
+
+def _phases(fitted: Fitted) -> list[str]:
+    rows = [
+        [p.name, f"{p.seconds:.2f}", str(p.passes), f"{p.bytes_read / 1e6:,.1f}", f"{p.bytes_to_driver / 1e6:,.1f}"]
+        for p in fitted.summary.phases
+    ]
+    return ["Time", *_aligned([["phase", "seconds", "passes", "MB read", "MB to driver"], *rows])] if rows else []
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["".join(cell.rjust(width + 2) for cell, width in zip(row, widths)) for row in rows]
