@@ -1,0 +1,96 @@
+"""Spark ML params, with their getters and setters, made from the settings."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from inspect import Parameter, Signature
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pyspark.ml.param import Param, Params
+
+from sparkcart.errors import SparkCartError
+from sparkcart.learn.settings import ClassifierSettings, RegressorSettings, Settings
+
+
+class CARTParams(Params):
+    """A subclass that names a class of settings gets a param, a getter and a setter for each of them."""
+
+    _settings_class: ClassVar[type[Settings]]
+
+    def __init_subclass__(cls, settings: type[Settings] | None = None, **more: Any) -> None:
+        super().__init_subclass__(**more)
+        if settings is None:
+            return
+        cls._settings_class = settings
+        for name, field in settings.names().items():
+            meaning = settings.model_fields[field].description or ""
+            setattr(cls, name, Param(Params._dummy(), name, meaning))
+            for accessor in _accessors(name, meaning):
+                setattr(cls, accessor.__name__, accessor)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._defaultParamMap = {self.getParam(name): deepcopy(value) for name, value in self._defaults().items()}
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        fields = cls._settings_class.model_fields
+        return {name: fields[field].default for name, field in cls._settings_class.names().items()}
+
+    @classmethod
+    def _keywords(cls) -> Signature:
+        """What `help` and editors show for a constructor that takes the settings."""
+        defaults = cls._defaults().items()
+        return Signature([Parameter(name, Parameter.KEYWORD_ONLY, default=default) for name, default in defaults])
+
+    @property
+    def settings(self) -> Any:
+        """All the settings as they stand, checked."""
+        return self._settings_class.parse(self._given())
+
+    def setParams(self, **settings: Any) -> Self:
+        """Sets several settings by name. If one is refused, none changes."""
+        return self._set(**settings)
+
+    def set(self, param: Param, value: Any) -> None:
+        self._set(**{self._resolveParam(param).name: value})
+
+    def _set(self, **given: Any) -> Self:
+        checked, fields = self._settings_class.parse(given), self._settings_class.names()
+        self._check(checked)
+        self._paramMap.update({self.getParam(name): getattr(checked, fields[name]) for name in given})
+        return self
+
+    def _check(self, settings: Any) -> None:
+        """Refuses what is about to be set for a reason that the settings' own ranges do not cover."""
+
+    def _given(self) -> dict[str, Any]:
+        return {param.name: value for param, value in self._paramMap.items()}
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def _accessors(name: str, meaning: str) -> tuple[Callable[..., Any], ...]:
+    def getter(self: CARTParams) -> Any:
+        return self.getOrDefault(name)
+
+    def setter(self: CARTParams, value: Any) -> CARTParams:
+        return self._set(**{name: value})
+
+    for verb, accessor in (("get", getter), ("set", setter)):
+        accessor.__name__ = accessor.__qualname__ = verb + name[0].upper() + name[1:]
+        accessor.__doc__ = f"{verb.title()}s {name}: {meaning}."
+    return getter, setter
+
+
+class ClassifierParams(CARTParams, settings=ClassifierSettings):
+    """What the classifier and its model share."""
+
+    def _check(self, settings: Any) -> None:
+        if (settings.thresholds or []).count(0) > 1:
+            raise SparkCartError(f"thresholds is {settings.thresholds}, but at most one of them may be 0.")
+
+
+class RegressorParams(CARTParams, settings=RegressorSettings):
+    """What the regressor and its model share."""

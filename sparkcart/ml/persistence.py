@@ -1,0 +1,132 @@
+"""Saving and loading estimators and models.
+
+A save is one new file in `saves/`, which appears whole or not at all, and the newest one counts. Earlier ones are
+removed only afterwards, so a save that fails or is killed at any point leaves a whole model. `metadata/` serves
+only to tell Spark's Pipeline and validators which class to load.
+"""
+
+import json
+import os
+import re
+import time
+import uuid
+from typing import Any, Self
+
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import SparkSession
+
+import sparkcart
+from sparkcart.errors import SparkCartError
+from sparkcart.ml.params import CARTParams
+from sparkcart.spark import storage
+from sparkcart.tree.serialization import fit_part, read_fit
+from sparkcart.tree.serialization_document import refusing_damage, seal, typed_from_json, typed_to_json, unseal
+
+_SAVE_NAME = re.compile(r"\d{8}-[0-9a-f]{8}\.json")
+_STAGES = {
+    f"sparkcart.{name}": name
+    for name in ("CARTClassifier", "CARTRegressor", "CARTClassificationModel", "CARTRegressionModel")
+}
+
+
+class Saved(CARTParams, MLReadable, MLWritable):
+    """An estimator or model that can be saved."""
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader[Self]:
+        return _Reader(cls)
+
+
+def stage_to_json(stage: Saved) -> str:
+    settings = {name: typed_to_json(value) for name, value in stage._given().items()}
+    parts = {"class": _public_path(type(stage)), "uid": stage.uid, "settings": settings}
+    return seal("stage", parts | ({"fit": fit_part(stage.fitted)} if hasattr(stage, "fitted") else {}))
+
+
+def stage_from_json(text: str, expected: type[Saved] = Saved) -> Any:
+    with refusing_damage():
+        content = unseal(text, "stage")
+        name = _STAGES[content["class"]]
+        kind = getattr(sparkcart, name)
+        if issubclass(expected, kind):
+            kind = expected
+        elif not issubclass(kind, expected):
+            raise SparkCartError(f"It holds a {name}, not a {expected.__name__}. Use {name}.load.")
+        stage = kind(read_fit(content["fit"])) if name.endswith("Model") else kind()
+        stage._resetUid(content["uid"])
+        return stage._set(**{setting: typed_from_json(value) for setting, value in content["settings"].items()})
+
+
+def load(spark: SparkSession, path: str | os.PathLike, expected: type[Saved] = Saved) -> Any:
+    """The estimator or model saved at `path`, by default of whichever class it is."""
+    path = _folder(path)
+    saves = _saves(spark, path)
+    if not saves:
+        raise SparkCartError(
+            f"There is no saved sparkcart model or estimator at {path}. Give the folder that save() was given; "
+            "a saved pipeline or validator is opened by its own class, such as PipelineModel."
+        )
+    file = f"{path}/saves/{saves[-1]}"
+    text = storage.read_text(spark, file)
+    try:
+        return stage_from_json(text, expected)
+    except SparkCartError as error:
+        raise SparkCartError(f"Cannot load {file}. {error}") from error.__cause__
+
+
+class _Reader(MLReader):
+    def __init__(self, expected: type[Saved]) -> None:
+        super().__init__()
+        self._expected = expected
+
+    def load(self, path: str | os.PathLike) -> Any:
+        return load(self.sparkSession, path, self._expected)
+
+
+class _Writer(MLWriter):
+    def __init__(self, instance: Saved) -> None:
+        super().__init__()
+        self.instance = instance
+
+    def save(self, path: str | os.PathLike) -> None:
+        spark, path = self.sparkSession, _folder(path)
+        if not self.shouldOverwrite and storage.is_taken(spark, path):
+            raise SparkCartError(f"{path} already exists. Choose another path, or use write().overwrite().save(path).")
+        earlier = _saves(spark, path)
+        number = int(earlier[-1][:8]) + 1 if earlier else 1
+        file = f"{path}/saves/{number:08}-{uuid.uuid4().hex[:8]}.json"
+        storage.write_text(spark, file, stage_to_json(self.instance), overwrite=True)  # the name is new
+        storage.write_folder(spark, f"{path}/metadata", self._metadata())
+        for name in earlier:
+            storage.remove(spark, f"{path}/saves/{name}")
+
+    def _metadata(self) -> str:
+        kind = type(self.instance)
+        own = kind.__module__.startswith("sparkcart.")
+        return json.dumps(
+            {
+                "class": _public_path(kind) if own else f"{kind.__module__}.{kind.__name__}",
+                "uid": self.instance.uid,
+                "timestamp": round(time.time() * 1000),
+                "sparkVersion": self.sparkSession.version,
+            }
+        )
+
+
+def _public_path(kind: type) -> str:
+    """It stays the same when modules move, and for a user's subclass."""
+    return next(path for path, name in _STAGES.items() if issubclass(kind, getattr(sparkcart, name)))
+
+
+def _folder(path: str | os.PathLike) -> str:
+    folder = os.fspath(path).rstrip("/") if isinstance(path, str | os.PathLike) else ""
+    if not folder:
+        raise SparkCartError(f"The path is {path!r}, but must name a folder.")
+    return folder
+
+
+def _saves(spark: SparkSession, path: str) -> list[str]:
+    return [name for name in storage.entries(spark, f"{path}/saves") if _SAVE_NAME.fullmatch(name)]

@@ -1,0 +1,99 @@
+"""Adding a tree's outputs to a DataFrame, lazily."""
+
+import uuid
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sparkcart.errors import SparkCartError
+from sparkcart.learn.settings import Settings
+from sparkcart.spark.scoring_arrow import scored_struct
+from sparkcart.spark.scoring_inputs import find_inputs, name_rule, require_frame
+from sparkcart.tree.tree import Tree
+
+
+class _Output(NamedTuple):
+    name: str
+    source: str  # which of `_node_values`
+    metadata: dict[str, Any] | None = None
+
+
+def inputs(df: DataFrame, tree: Tree, settings: Settings) -> dict[int, Column]:
+    """The checked columns that the tree reads, by feature position, with vectors unpacked."""
+    return {position: one.column for position, one in find_inputs(df, tree).items()}
+
+
+def with_leaf(df: DataFrame, tree: Tree, settings: Settings, name: str) -> DataFrame:
+    """`df` with the id of each row's leaf in a new last column."""
+    return _with_outputs(df, tree, settings, {"leafCol": _Output(name, "leaf")})
+
+
+def transform(df: DataFrame, tree: Tree, settings: Any) -> DataFrame:
+    """`df` with each output column whose name is not empty."""
+    if tree.target.is_regression:
+        outputs = {
+            "predictionCol": _Output(settings.prediction_col, "prediction"),
+            "varianceCol": _Output(settings.variance_col, "variance"),
+        }
+    else:
+        size = {"ml_attr": {"num_attrs": len(tree.target.classes)}}
+        outputs = {
+            "rawPredictionCol": _Output(settings.raw_prediction_col, "probability", size),
+            "probabilityCol": _Output(settings.probability_col, "probability", size),
+            "predictionCol": _Output(settings.prediction_col, "prediction", _class_metadata(tree)),
+        }
+    outputs["leafCol"] = _Output(settings.leaf_col, "leaf")
+    return _with_outputs(df, tree, settings, {setting: output for setting, output in outputs.items() if output.name})
+
+
+def _class_metadata(tree: Tree) -> dict[str, Any] | None:
+    """What IndexToString reads. It applies only where a prediction is also its class's position."""
+    target, positions = tree.target, range(len(tree.target.classes))
+    if not target.is_numeric or set(target.classes) != set(positions):
+        return None
+    if not target.class_names:
+        return {"ml_attr": {"type": "nominal", "num_vals": len(positions)}}
+    names = dict(zip(target.classes, target.class_names))
+    return {"ml_attr": {"type": "nominal", "vals": [names[position] for position in positions]}}
+
+
+def _check_names(df: DataFrame, outputs: dict[str, _Output]) -> None:
+    fold = name_rule(df)
+    taken = {fold(name): "the table already has such a column" for name in df.columns}
+    for setting, output in outputs.items():
+        if fold(output.name) in taken:
+            raise SparkCartError(
+                f"{setting} is {output.name!r}, but {taken[fold(output.name)]}. "
+                f"Drop or rename that one, or set {setting} to another name, or to '' to leave it out."
+            )
+        taken[fold(output.name)] = f"so is {setting}"
+
+
+def _node_values(tree: Tree, source: str) -> pa.Array:
+    if source == "probability":
+        starts = np.arange(len(tree) + 1, dtype=np.int32) * tree.value.shape[1]
+        return pa.ListArray.from_arrays(starts, tree.value.ravel())
+    if source == "leaf":
+        return pa.array(np.arange(len(tree), dtype=np.int32))
+    return pa.array(tree.predictions if source == "prediction" else tree.variance)
+
+
+def _with_outputs(df: DataFrame, tree: Tree, settings: Settings, outputs: dict[str, _Output]) -> DataFrame:
+    from pyspark.ml.functions import array_to_vector
+
+    require_frame(df)
+    _check_names(df, outputs)
+    found = find_inputs(df, tree)
+    if not outputs:
+        return df
+    values = {output.source: _node_values(tree, output.source) for output in outputs.values()}
+    scratch = f"cart_{uuid.uuid4().hex[:8]}"
+    scored = df.select("*", scored_struct(tree, found, values, settings.unseen_levels == "error").alias(scratch))
+    columns = {source: F.col(scratch)[source] for source in values}
+    if "probability" in columns:
+        columns["probability"] = array_to_vector(columns["probability"])
+    added = [columns[output.source].alias(output.name, metadata=output.metadata or {}) for output in outputs.values()]
+    return scored.select("*", *added).drop(scratch)
