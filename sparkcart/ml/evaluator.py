@@ -1,0 +1,169 @@
+"""The figures of `model.evaluate` as a Spark ML evaluator."""
+
+import json
+import time
+from typing import Any, Self
+
+import numpy as np
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.param import Param, Params
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcart.errors import SparkCartError, suggestion
+from sparkcart.ml.params import _accessors
+from sparkcart.report.evaluation import Evaluation, Scores, evaluate_classes, evaluate_errors
+from sparkcart.report.tally import label_positions
+from sparkcart.spark import storage
+from sparkcart.spark.class_metadata import read_classes
+from sparkcart.spark.columns import quoted, resolve
+from sparkcart.spark.scoring_inputs import name_rule, require_frame
+from sparkcart.spark.tallying import Roles, label_column, tally_classes, tally_errors
+from sparkcart.tree.serialization_document import refusing_damage
+
+_CLASSIFICATION = ("accuracy", "auc", "ks", "brier", "logLoss")
+_REGRESSION = ("rmse", "mae", "r2")
+_METRICS = ("auto", "risk", *_CLASSIFICATION, *_REGRESSION)
+_LARGER_IS_BETTER = ("accuracy", "auc", "ks", "r2")
+_PARAMS = {  # name -> default, meaning
+    "metricName": ("auto", f"one of {', '.join(_METRICS)}; auto is brier for a classifier and rmse for a regressor"),
+    "labelCol": ("label", "the actual label"),
+    "predictionCol": ("prediction", "the model's prediction"),
+    "probabilityCol": ("probability", "a classifier's probabilities"),
+    "weightCol": (None, "case weights"),
+    "frequencyCol": (None, "how many copies each row stands for"),
+}
+
+
+class CARTEvaluator(Evaluator, MLReadable, MLWritable):
+    """Scores the output of a CART model's `transform`, whatever the type of its label.
+
+    Its params are `metricName`, `labelCol`, `predictionCol`, `probabilityCol`, `weightCol` and `frequencyCol`.
+    """
+
+    def __init__(self, **params: str | None) -> None:
+        super().__init__()
+        self._defaultParamMap = {self.getParam(name): default for name, (default, _) in _PARAMS.items()}
+        self._set(**params)
+
+    def setParams(self, **params: str | None) -> Self:
+        return self._set(**params)
+
+    def set(self, param: Param, value: Any) -> None:
+        self._set(**{self._resolveParam(param).name: value})
+
+    def isLargerBetter(self) -> bool:
+        return self.getOrDefault("metricName") in _LARGER_IS_BETTER
+
+    def evaluation(self, dataset: DataFrame) -> Evaluation:
+        """Every figure, from one pass."""
+        require_frame(dataset)
+        roles = Roles(*(self.getOrDefault(name) for name in ("labelCol", "weightCol", "frequencyCol")))
+        if self._is_classified(dataset):
+            return self._classification(dataset, roles)
+        prediction = label_column(dataset, self.getOrDefault("predictionCol"), "predictionCol", "double").cast("double")
+        groups, tally = tally_errors(dataset, prediction, prediction, roles)
+        self._require_scores(groups)
+        return evaluate_errors(tally, np.array(groups)[:, 0])
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader[Self]:
+        return _Reader(cls)
+
+    def _set(self, **params: Any) -> Self:
+        for name, value in params.items():
+            if name not in _PARAMS:
+                raise SparkCartError(f"CARTEvaluator has no param {name!r}.{suggestion(name, _PARAMS)}")
+            if name == "metricName" and value not in _METRICS:
+                allowed = f"must be one of {', '.join(_METRICS)}.{suggestion(str(value), _METRICS)}"
+                raise SparkCartError(f"metricName is {value!r}, but {allowed}")
+            if not isinstance(value, str) and (value is not None or _PARAMS[name][0] is not None):
+                raise SparkCartError(f"{name} is {value!r}, but must be a column name.")
+        self._paramMap.update({self.getParam(name): value for name, value in params.items()})
+        return self
+
+    def _evaluate(self, dataset: DataFrame) -> float:
+        found, metric = self.evaluation(dataset), self.getOrDefault("metricName")
+        if metric == "auto":
+            metric = "rmse" if "rmse" in found else "brier"
+        if found[metric] is None:  # a validator would take NaN for the best score
+            raise SparkCartError(
+                f"{metric} is undefined on these {found.rows:,} rows, most likely because they all have one label. "
+                "Use fewer folds, or another metricName."
+            )
+        return found[metric]
+
+    def _is_classified(self, dataset: DataFrame) -> bool:
+        metric, fold = self.getOrDefault("metricName"), name_rule(dataset)
+        if metric in _CLASSIFICATION + _REGRESSION:
+            return metric in _CLASSIFICATION
+        prediction = resolve(dataset, self.getOrDefault("predictionCol"), "predictionCol")
+        if prediction.dataType.typeName() in ("string", "boolean") or "ml_attr" in (prediction.metadata or {}):
+            return True
+        wanted = fold(self.getOrDefault("probabilityCol"))
+        return any(fold(field.name) == wanted and field.dataType.simpleString() == "vector" for field in dataset.schema)
+
+    def _classification(self, dataset: DataFrame, roles: Roles) -> Evaluation:
+        field = resolve(dataset, self.getOrDefault("probabilityCol"), "probabilityCol")
+        target, trained, priors = read_classes(field)
+        prediction = label_column(dataset, self.getOrDefault("predictionCol"), "predictionCol", target.dtype)
+        groups, tally = tally_classes(dataset, [prediction, vector_to_array(F.col(quoted(field.name)))], roles, target)
+        self._require_scores(groups)
+        predicted, strangers = label_positions([group[0] for group in groups], target)
+        if strangers:
+            raise SparkCartError(
+                f"predictionCol {self.getOrDefault('predictionCol')!r} holds {strangers[0]!r}, which is not a class "
+                f"of {field.name!r}. Name the columns that one model wrote."
+            )
+        probabilities = np.array([group[1] for group in groups])
+        return evaluate_classes(tally, Scores(probabilities, predicted, trained, priors), target)
+
+    def _require_scores(self, groups: list[tuple]) -> None:
+        if any(None in group for group in groups):
+            name = self.getOrDefault("predictionCol")
+            raise SparkCartError(f"predictionCol {name!r} is null in some rows. Score them, or filter them out.")
+
+
+for _name, (_, _meaning) in _PARAMS.items():
+    setattr(CARTEvaluator, _name, Param(Params._dummy(), _name, _meaning))
+    for _accessor in _accessors(_name, _meaning):
+        setattr(CARTEvaluator, _accessor.__name__, _accessor)
+
+
+class _Writer(MLWriter):
+    """Spark's own layout for params, written without the JVM handle that its `overwrite` needs."""
+
+    def __init__(self, evaluator: CARTEvaluator) -> None:
+        super().__init__()
+        self._evaluator = evaluator
+
+    def save(self, path: str) -> None:
+        spark, evaluator = self.sparkSession, self._evaluator
+        if not self.shouldOverwrite and storage.is_taken(spark, str(path)):
+            raise SparkCartError(f"{path} already exists. Choose another path, or use write().overwrite().save(path).")
+        metadata = {
+            "class": "sparkcart.CARTEvaluator",
+            "uid": evaluator.uid,
+            "timestamp": round(time.time() * 1000),
+            "sparkVersion": spark.version,
+            "paramMap": {param.name: value for param, value in evaluator._paramMap.items()},
+        }
+        storage.write_folder(spark, f"{path}/metadata", json.dumps(metadata))
+
+
+class _Reader(MLReader):
+    def __init__(self, kind: type[CARTEvaluator]) -> None:
+        super().__init__()
+        self._kind = kind
+
+    def load(self, path: str) -> CARTEvaluator:
+        with refusing_damage():
+            metadata = json.loads(storage.read_text(self.sparkSession, f"{path}/metadata"))
+            if metadata["class"] != "sparkcart.CARTEvaluator":
+                raise SparkCartError(f"{path} holds a {metadata['class']}, not a CARTEvaluator. Use that class's load.")
+            return self._kind(**metadata["paramMap"])._resetUid(metadata["uid"])

@@ -1,0 +1,148 @@
+"""The HTML report, and the compact form of it that notebooks show."""
+
+import heapq
+from functools import cache
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sparkcart.export.rules import Rules
+from sparkcart.report.charts import gains_chart, pruning_chart
+from sparkcart.report.evaluation import evaluate_tree, figure
+from sparkcart.report.gains import gains_table
+from sparkcart.report.tally import Tally
+from sparkcart.tree.fitted import Fitted
+from sparkcart.tree.tree import Tree
+
+_FIRST_SPLITS, _FIRST_DEPTH = 11, 4  # what is unfolded at first fits one screen
+_COMPACT_SPLITS = 100
+_LEAST_BAR_SHARE = 0.005
+_PALETTE = ("#3b76af", "#e8833a", "#4f9d69", "#c8504f", "#8d6cb8", "#8c6249", "#d783b9", "#b5b034", "#3fb0c0")
+_POSITIVE, _NEGATIVE = _PALETTE[1], "#9db9d5"
+
+
+def report_html(fitted: Fitted, tree: Tree, training: Tally, new: Tally | None, given_priors: bool) -> str:
+    """The whole page. `new` is the tally of the table that the report was asked about, if any."""
+    tallies = {"Training": training} | ({} if new is None else {"Evaluated": new})
+    evaluations = {title: evaluate_tree(tally, tree, given_priors) for title, tally in tallies.items()}
+    rules = Rules(tree)
+    gains = {title: gains_table(tally, training, tree, rules) for title, tally in tallies.items()}
+    *_, main = tallies
+    table, target = gains[main], tree.target
+    outcome = target.name if target.is_regression else f"{target.name} = {table.attrs['positiveClass']}"
+    ranked = [column for column in np.argsort(-tree.importances, kind="stable") if tree.importances[column] > 0]
+    return _render(
+        "page.html",
+        tree,
+        nodes=_nodes(tree, rules, np.arange(len(tree))) | {"open": _largest_splits(tree, _FIRST_SPLITS, _FIRST_DEPTH)},
+        summary=fitted.summary,
+        alpha=fitted.alpha,
+        grown_leaves=int(fitted.grown.is_leaf.sum()),
+        outcome=outcome,
+        evaluations=evaluations,
+        evaluation=evaluations[main],
+        has_new=new is not None,
+        gains=table,
+        gains_chart=gains_chart(gains, outcome),
+        pruning_chart=pruning_chart(fitted),
+        importances=[(tree.features[column].name, tree.importances[column]) for column in ranked],
+    )
+
+
+def compact_html(tree: Tree) -> str:
+    """The tree's largest splits as a fragment that folds without a script, since notebooks may strip those."""
+    splits = set(_largest_splits(tree, _COMPACT_SPLITS, _COMPACT_SPLITS))
+    steps: list[int | None] = []  # None closes a split
+    waiting: list[int | None] = [0]
+    while waiting:
+        steps.append(node := waiting.pop())
+        if node is not None and node in splits:
+            waiting += [None, int(tree.left[node]) + 1, int(tree.left[node])]
+    shown = [node for node in steps if node is not None]
+    return _render(
+        "compact.html",
+        tree,
+        steps=steps,
+        splits=splits,
+        unfolded=set(_largest_splits(tree, 2 * _FIRST_SPLITS, _COMPACT_SPLITS)),
+        places={node: place for place, node in enumerate(shown)},
+        nodes=_nodes(tree, Rules(tree), np.array(shown)),
+    )
+
+
+def _render(template: str, tree: Tree, **context: Any) -> str:
+    target = tree.target
+    trained = np.flatnonzero(tree.totals[0] > 0).tolist() if target.classes else []
+    names = [target.class_name(position) for position in range(len(target.classes))]
+    page = _environment().get_template(template)
+    return page.render(tree=tree, target=target, trained=trained, names=names, colours=_colours(tree), **context)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("sparkcart.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(figure=figure, percent=_percent, whole="{:,.0f}".format)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
+
+
+def _percent(share: float) -> str:
+    return "n/a" if share != share else "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _colours(tree: Tree) -> list[str]:
+    """One for each class, or the one of a regression's bars."""
+    trained = tree.totals[0] > 0
+    if tree.target.is_regression:
+        return [_PALETTE[0]]
+    if trained.sum() <= 2:
+        return [_POSITIVE if position == tree.target.positive else _NEGATIVE for position in range(len(trained))]
+    ranks = np.maximum(trained.cumsum() - 1, 0).tolist()
+    if trained.sum() <= len(_PALETTE):
+        return [_PALETTE[rank] for rank in ranks]
+    # The golden angle keeps neighbours apart however many there are.
+    return [f"hsl({(210 + rank * 137.5) % 360:.0f},48%,{(46, 60, 72)[rank % 3]}%)" for rank in ranks]
+
+
+def _largest_splits(tree: Tree, most: int, depth: int) -> list[int]:
+    """The inner nodes with the most rows, above `depth`. Each one's ancestors are among them."""
+    found: list[int] = []
+    waiting = [(0, 0)]
+    while waiting and len(found) < most:
+        _, node = heapq.heappop(waiting)
+        if not tree.is_leaf[node] and tree.depths[node] < depth:
+            found.append(node)
+            for child in (int(tree.left[node]), int(tree.left[node]) + 1):
+                heapq.heappush(waiting, (-tree.count[child], child))
+    return found
+
+
+def _nodes(tree: Tree, rules: Rules, nodes: np.ndarray) -> dict[str, list]:
+    """What is drawn of these nodes. A bar is a list of (colour, share); a regression's spans the tree's range."""
+    target, value = tree.target, tree.value[nodes]
+    if target.is_regression:
+        predictions = [figure(mean) for mean in value[:, 0].tolist()]
+        low, high = min(tree.value.min(), 0), tree.value.max()
+        value = (value - low) / ((high - low) or 1)
+    else:
+        labels = tree.label[nodes]
+        shares = value[np.arange(len(nodes)), labels].tolist()
+        predictions = [f"{target.class_name(label)} {share:.0%}" for label, share in zip(labels.tolist(), shares)]
+    bars: list[list] = [[] for _ in nodes]
+    places, colours = np.nonzero(value >= _LEAST_BAR_SHARE)
+    for place, colour, share in zip(places.tolist(), colours.tolist(), value[places, colours].round(3).tolist()):
+        bars[place].append((colour, share))
+    return {
+        "left": tree.left[nodes].tolist(),
+        "rows": tree.count[nodes].tolist(),
+        "branch": list(map(rules.branch, nodes.tolist())),
+        "prediction": predictions,
+        "bar": bars,
+    }

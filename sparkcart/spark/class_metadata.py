@@ -1,0 +1,53 @@
+"""What a probability column says about its classes, for an evaluator that sees only the scored table."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+from pyspark.sql.types import StructField
+
+from sparkcart.errors import SparkCartError
+from sparkcart.learn.settings import Settings
+from sparkcart.tree.schema import Target
+from sparkcart.tree.serialization_document import typed_from_json, typed_to_json
+from sparkcart.tree.tree import Tree
+
+_KEY = "sparkcart"
+
+
+class Classes(NamedTuple):
+    target: Target
+    trained: np.ndarray  # whether each class had rows in training
+    priors: np.ndarray | None
+
+
+def has_priors(settings: Settings) -> bool:
+    """Whether the classes' shares are fixed, rather than taken from the rows."""
+    return getattr(settings, "priors", "data") != "data"
+
+
+def class_metadata(tree: Tree, settings: Settings) -> dict[str, Any]:
+    """To be merged into the column's metadata. It is text, as Spark's metadata holds no nested or mixed lists."""
+    target = tree.target
+    described = {
+        "name": target.name,
+        "dtype": target.dtype,
+        "classes": [typed_to_json(level) for level in target.classes],
+        "positive": target.positive,
+        "costs": target.costs,
+        "trained": (tree.totals[0] > 0).tolist(),
+        "priors": (tree.totals[0] * target.prior_factors / tree.weight[0]).tolist() if has_priors(settings) else None,
+    }
+    return {_KEY: json.dumps(described)}
+
+
+def read_classes(field: StructField) -> Classes:
+    if _KEY not in (field.metadata or {}):
+        raise SparkCartError(
+            f"probabilityCol {field.name!r} does not say which class each probability belongs to. "
+            "Evaluate the table as a CARTClassificationModel's transform returns it."
+        )
+    found = json.loads(field.metadata[_KEY])
+    classes, costs = tuple(map(typed_from_json, found["classes"])), tuple(map(tuple, found["costs"]))
+    target = Target(found["name"], found["dtype"], classes, positive=found["positive"], costs=costs)
+    return Classes(target, np.array(found["trained"]), found["priors"] and np.array(found["priors"]))

@@ -1,0 +1,41 @@
+"""Adding each row's Shapley values and reasons to a DataFrame, lazily."""
+
+import uuid
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcart.learn.settings import Settings
+from sparkcart.report.reasons import outcome_words
+from sparkcart.spark.explaining_arrow import Explainer
+from sparkcart.spark.scoring import _check_names, _Output
+from sparkcart.spark.scoring_inputs import find_inputs
+from sparkcart.tree.tree import Tree
+
+
+def explain(
+    df: DataFrame,
+    tree: Tree,
+    settings: Settings,
+    *,
+    contributionsCol: str = "contributions",
+    baselineCol: str = "baseline",
+    reasonsCol: str = "reasons",
+) -> DataFrame:
+    """`df` with each of the three columns whose name is not empty."""
+    found = find_inputs(df, tree)
+    names = {"contributionsCol": contributionsCol, "baselineCol": baselineCol, "reasonsCol": reasonsCol}
+    outputs = {setting: _Output(name, setting) for setting, name in names.items() if name}
+    _check_names(df, outputs)
+
+    explainer = Explainer(tree, found, bool(reasonsCol), settings.unseen_levels == "error")
+    scratch = f"cart_{uuid.uuid4().hex[:8]}"
+    keys = F.array(*(F.lit(tree.features[column].name) for column in explainer.listed)).cast("array<string>")
+    columns = {
+        "contributionsCol": F.map_from_arrays(keys, F.col(scratch)["contributions"]),
+        "baselineCol": F.lit(explainer.shapley.baseline),
+        "reasonsCol": F.col(scratch)["reasons"],
+    }
+    metadata = {"comment": f"Explains {outcome_words(tree.target)}"}
+    added = [columns[setting].alias(output.name, metadata=metadata) for setting, output in outputs.items()]
+    return df.select("*", explainer.struct(found).alias(scratch)).select("*", *added).drop(scratch)

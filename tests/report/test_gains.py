@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sparkcart.export.rules import Rules
+from sparkcart.report.gains import gains_table
+from sparkcart.report.tally import training_tally
+from tests.random_trees import random_tree
+from tests.report.tallied import sample, tallied
+
+
+def gains(tree, *rows):
+    training = training_tally(tree, False, None)
+    return gains_table(tallied(tree, *rows) if rows else training, training, tree, Rules(tree))
+
+
+def test_gains_agree_with_a_group_by():
+    tree = random_tree(1, classes=("a", "b", "c"))
+    leaves, y, w = sample(tree)
+    table = gains(tree, leaves, y, w)
+    rows = pd.DataFrame({"rows": 1, "weight": w, "events": w * (np.array(y) == "c")})
+    sums = rows.groupby(leaves).sum().loc[table.leaf].reset_index(drop=True)
+    overall = sums.events.sum() / w.sum()
+    assert table.probability.is_monotonic_decreasing
+    assert set(table.positiveClass) == {"c"} == {table.attrs["positiveClass"]}
+    assert table[["rows", "weight", "events"]].to_numpy() == pytest.approx(sums.to_numpy())
+    assert list(table.lift) == pytest.approx(list(sums.events / sums.weight / overall))
+    assert list(table.cumulativeGain) == pytest.approx(list(sums.events.cumsum() / sums.events.sum()))
+    assert list(table.cumulativeResponseRate) == pytest.approx(list(sums.events.cumsum() / sums.weight.cumsum()))
+    now, then = sums.weight / w.sum(), tree.share[table.leaf]
+    assert table.attrs["psi"] == pytest.approx(((now - then) * np.log(now / then)).sum())
+    assert list(table.trainingRate) == pytest.approx(tree.value[table.leaf, 2])
+
+
+def test_training_is_stable_against_itself():
+    tree = random_tree(2)
+    table = gains(tree)
+    assert (table.rows.sum(), table.events.sum(), table.attrs["psi"]) == (tree.count[0], tree.totals[0, 1], 0)
+    assert table.description.tolist() == [Rules(tree).words(leaf) for leaf in table.leaf]
+
+
+def test_an_empty_leaf_stays_in_the_table_with_a_finite_index():
+    tree = random_tree(1, 1)
+    empty = gains(tree, [1] * 100, ["no"] * 100).set_index("leaf").loc[2]
+    assert empty.rows == 0
+    assert np.isnan([empty.responseRate, empty.lift, empty.gain]).all()
+    assert empty.psi == pytest.approx((0.005 - tree.share[2]) * np.log(0.005 / tree.share[2]))
+
+
+def test_regression_has_totals_and_means():
+    tree = replace(random_tree(1, 1, ()), value=np.array([[3.0], [1.0], [5.0]]))
+    table = gains(tree, [1, 1, 2, 2], [1.0, 3.0, 4.0, 8.0])
+    expected = {"leaf": [2, 1], "mean": [6, 2], "gain": [0.75, 0.25], "lift": [1.5, 0.5], "trainingMean": [5, 1]}
+    assert table[list(expected)].to_dict("list") == expected
+    assert gains(tree, [1, 2], [-4.0, 1.0]).lift.isna().all()

@@ -1,0 +1,135 @@
+import shutil
+from dataclasses import replace
+
+import lxml.html
+import numpy as np
+import pytest
+
+from sparkcart.export.rules import Rules
+from sparkcart.report.charts import pruning_chart
+from sparkcart.report.page import compact_html, report_html
+from sparkcart.report.tally import training_tally
+from sparkcart.tree.fitted import PruningPath
+from tests.ml.made_models import bushy_tree, made_fit
+from tests.random_trees import random_tree
+from tests.report.tallied import sample, tallied
+from tests.report.trees import chain
+
+MARKUP = "</script></title><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'>\"{{7*7}}"
+
+
+def page_of(tree, with_rows=False):
+    new = tallied(tree, *sample(tree)) if with_rows else None
+    return report_html(made_fit(tree), tree, training_tally(tree, False, None), new, False)
+
+
+def marked_up():
+    tree = random_tree(1, 8, (f"a{MARKUP}", f"b{MARKUP}"))
+    features = tuple(replace(feature, name=f"{i}{MARKUP}") for i, feature in enumerate(tree.features))
+    return replace(tree, features=features, target=replace(tree.target, name=MARKUP))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page from a file, and afterwards checks that it raised nothing and asked for nothing else."""
+    page, faults, file = browser.new_page(offline=True), [], tmp_path / "report.html"
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda request: request.url == file.as_uri() or faults.append(request.url))
+
+    def opened(html):
+        file.write_text(html, "utf-8")
+        page.goto(file.as_uri())
+        return page
+
+    yield opened
+    page.close()
+    assert faults == []
+
+
+def drawn(page):
+    return sorted(page.evaluate("[...document.querySelectorAll('.node')].map(node => +node.id.slice(5))"))
+
+
+def test_the_tree_folds_and_unfolds(show):
+    tree = bushy_tree(4)
+    page = show(page_of(tree))
+    assert drawn(page) == list(range(7))
+    page.click("#node-1 .toggle")
+    assert drawn(page) == [0, 1, 2, 5, 6]
+    page.click("#fold")
+    assert drawn(page) == [0, 1, 2]
+    page.click("#unfold")
+    assert drawn(page) == list(range(7))
+    page.click("#node-4 .card")
+    assert page.inner_text("#detail").endswith(Rules(tree).branch(4))
+    bar, part = (page.locator(f"#node-4 .bar{inner}").bounding_box()["width"] for inner in ("", " i:last-child"))
+    assert part / bar == pytest.approx(tree.value[4, 1], abs=0.01)
+
+
+def test_a_large_tree_draws_little_and_any_leaf_can_be_found(show):
+    tree = bushy_tree(10_000)
+    page = show(page_of(tree))
+    assert len(drawn(page)) < 30
+    assert page.inner_text("#listed") == "Showing 25 of 10,000."
+    page.fill("#search", Rules(tree).words(19_998))
+    page.click("#rules tr:not([hidden]) a")
+    assert page.inner_text("#detail").startswith("Node 19998 ")
+    assert 19_998 in drawn(page)
+
+
+def test_markup_in_names_stays_text(show):
+    page = show(page_of(marked_up(), with_rows=True))
+    page.click("#node-1 .card")
+    assert page.title() == f"Decision tree for {MARKUP}"
+    for part in ("#detail", "#importances", "#confusion", "#rules tbody", "#canvas"):
+        assert MARKUP in page.text_content(part)
+    assert page.evaluate("[window.ran ?? 0, document.images.length, document.scripts.length]") == [0, 0, 2]
+
+
+def test_the_compact_form_folds_without_a_script(show):
+    page = show(compact_html(marked_up()))
+    assert page.evaluate("[window.ran ?? 0, document.images.length, document.scripts.length]") == [0, 0, 0]
+    assert page.get_by_text("#2", exact=True).is_visible()
+    page.click("summary")
+    assert not page.get_by_text("#2", exact=True).is_visible()
+
+
+@pytest.mark.parametrize("with_rows", [False, True])
+@pytest.mark.parametrize("splits", [0, 9])
+@pytest.mark.parametrize("classes", [(), ("only",), (False, True), tuple(range(70))], ids=len)
+def test_every_kind_of_tree_gets_all_its_rules_and_both_charts(classes, splits, with_rows):
+    tree = random_tree(5, splits, classes, surrogates=True)
+    page = lxml.html.fromstring(page_of(tree, with_rows))
+    rules = {int(row[0].text_content()): row[1].text_content() for row in page.xpath("//*[@id='rules']//tbody/tr")}
+    assert rules == {leaf: Rules(tree).words(leaf) for leaf in np.flatnonzero(tree.is_leaf).tolist()}
+    for points in page.xpath("//polyline/@points"):
+        assert all(0 <= float(number) <= 530 for number in points.replace(",", " ").split())
+    assert len(page.xpath("//svg")) == 2
+
+
+def test_a_long_path_is_thinned_but_keeps_the_chosen_point():
+    leaves = np.arange(50_000, 0, -1)
+    path = PruningPath(np.arange(50_000.0), leaves, 1 / leaves, 1 / leaves + leaves * 1e-5, np.full(50_000, 0.01))
+    *_, validation, chosen = pruning_chart(replace(made_fit(random_tree(0), 777.5), path=path)).series
+    assert (chosen.x, chosen.y) == (leaves[777], path.validation_risk[777])
+    assert len(validation.x) < 700
+    assert {1, leaves[777], 50_000} <= set(validation.x)
+
+
+def test_the_compact_form_names_every_node_and_is_bounded():
+    def ids(tree):
+        return sorted(
+            int(text[1:]) for text in lxml.html.fromstring(compact_html(tree)).xpath("//span/text()") if text[0] == "#"
+        )
+
+    assert ids(random_tree(0, 40)) == list(range(81))
+    assert ids(chain(3000, 2)) == list(range(201))

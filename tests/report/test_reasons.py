@@ -1,0 +1,51 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcart.report.reasons import reasons
+from sparkcart.tree.schema import Feature, Kind, Target
+from tests.random_trees import COLUMNS, random_rows
+
+PRICE = Target("price", "double")
+
+
+def test_the_three_largest_contributions_are_told_in_order():
+    features = [Feature(name, Kind.FLOAT, "double") for name in "abcd"]
+    values = [pa.array([1.5, None, 0]), pa.array([2.0, np.nan, 0]), pa.array([3, 4, 0]), pa.array([5, 6, 0])]
+    contributions = np.array([[0.012345, -0.3, 0.001, 123456.0], [1, -2, 1e-17, 0], [0, 0, 0, 0]])
+    assert reasons(contributions, features, values, PRICE).to_pylist() == [
+        [
+            "d = 5 raises the predicted price by 123000",
+            "b = 2 lowers the predicted price by 0.3",
+            "a = 1.5 raises the predicted price by 0.0123",
+        ],
+        ["a missing b lowers the predicted price by 2", "a missing a raises the predicted price by 1"],
+        [],
+    ]
+
+
+def test_levels_moments_and_the_class_have_their_names():
+    features = [
+        Feature("plan", Kind.NOMINAL, "double", (0.0, 1.0), ("free", "paid")),
+        Feature("t", Kind.TIMESTAMP, "timestamp"),
+    ]
+    values = [pa.array([1.0]), pa.array([datetime(2020, 1, 2, 3, tzinfo=UTC)], pa.timestamp("us", "Asia/Tokyo"))]
+    target = Target("churn", "string", ("no", "yes"), positive=1)
+    assert reasons(np.array([[0.2, -0.1]]), features, values, target)[0].as_py() == [
+        "plan = paid raises the probability of churn = yes by 0.2",
+        "t = 2020-01-02 03:00:00 UTC lowers the probability of churn = yes by 0.1",
+    ]
+
+
+def test_every_type_of_column_is_told():
+    rows, features = random_rows(0), [feature for feature, *_ in COLUMNS]
+    contributions = np.random.default_rng(0).normal(size=(len(rows), len(features)))
+    told = reasons(contributions, features, [column.chunk(0) for column in rows.columns], PRICE).to_pylist()
+    for sentences, strongest in zip(told, abs(contributions).argmax(1)):
+        assert len(sentences) == 3
+        assert sentences[0].removeprefix("a missing ").startswith(features[strongest].name)
+
+
+def test_one_leaf_has_no_reasons():
+    assert reasons(np.zeros((2, 0)), [], [], PRICE).to_pylist() == [[], []]
