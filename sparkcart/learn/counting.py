@@ -1,0 +1,215 @@
+"""The kernels that read rows: histograms, reopened windows, and sending rows to a node's children."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkcart.compiled import inlined, kernel
+from sparkcart.learn.cells import Cells, Question
+from sparkcart.learn.rules import ABOVE, AGREEMENT, BELOW, COUNT, FIRST, LSD, WEIGHT, WITHOUT_PRIMARY, Rules
+from sparkcart.learn.sorting import bucket, sort_pairs
+from sparkcart.tree.routing import UNDECIDED, Router, condition_side, node_side
+
+# Indexes in the innermost loops are unsigned, which spares numba's test for negative ones.
+_u = np.uint64
+
+
+class Grouped(NamedTuple):
+    """Rows in node order: node n has positions start[n] to start[n + 1]. Only `keys` stays in the table's order."""
+
+    start: np.ndarray
+    members: np.ndarray  # uint32: each position's row of `keys`
+    keys: np.ndarray  # (columns, rows) int64
+    codes: np.ndarray  # (columns, at least positions) uint16
+    label: np.ndarray  # float64: the label, or its class's number
+    weight: np.ndarray  # case weight times frequency; empty under Rules.unit
+    count: np.ndarray  # frequency; likewise
+
+
+@inlined
+def _contribution(rules: Rules, rows: Grouped, question: Question, node: int, i: int) -> tuple[int, float]:
+    """The one sum, besides COUNT and WEIGHT, that a row adds to, and how much."""
+    weight = 1.0 if rules.unit else rows.weight[i]
+    if rules.criterion == AGREEMENT:
+        primary = question.primaries[node]
+        side = condition_side(primary, question.levels, rows.keys[primary["column"], rows.members[i]])
+        if side == UNDECIDED:
+            return WITHOUT_PRIMARY, 1.0 if rules.unit else rows.count[i]
+        return FIRST + side, weight
+    if rules.criterion == LSD:
+        deviation = weight * (rows.label[i] - question.centres[node])
+        return BELOW if deviation < 0 else ABOVE, deviation
+    k = np.int64(rows.label[i])
+    return FIRST + k, weight * rules.class_factors[k]
+
+
+@kernel
+def add_histograms(
+    rules: Rules,
+    rows: Grouped,
+    question: Question,
+    lanes: np.ndarray,
+    histogram: np.ndarray,
+    slots: np.ndarray,
+    amounts: np.ndarray,
+) -> None:
+    """`histogram` is (bins * width,). `slots` and `amounts` are scratch for the largest node."""
+    width = _u(rules.width)
+    for node in range(len(lanes)):
+        first, stop = rows.start[question.first + node], rows.start[question.first + node + 1]
+        if not question.active[node] or first == stop:
+            continue
+        for i in range(stop - first):
+            slots[i], amounts[i] = _contribution(rules, rows, question, node, first + i)
+        count, weight = rows.count[first:stop], rows.weight[first:stop]
+        for column in range(lanes.shape[1]):
+            lane = lanes[node, column]
+            sums, codes = histogram[lane["offset"] * rules.width :], rows.codes[column, first:stop]
+            shift = np.int64(lane["shift"])
+            below = lane["base"] - (1 << shift)
+            if rules.unit and rules.criterion != LSD:
+                for i in range(len(codes)):
+                    sums[_bin(codes[i], below, shift) * width + slots[i]] += 1.0
+            elif rules.unit:
+                for i in range(len(codes)):
+                    at = _bin(codes[i], below, shift) * width
+                    sums[at] += 1.0
+                    sums[at + slots[i]] += amounts[i]
+            else:
+                for i in range(len(codes)):
+                    at = _bin(codes[i], below, shift) * width
+                    sums[at] += count[i]
+                    sums[at + slots[i]] += amounts[i]
+                    if rules.criterion == LSD:
+                        sums[at + _u(WEIGHT)] += weight[i]
+
+
+@inlined
+def _bin(code: int, below: int, shift: int) -> np.uint64:
+    return _u(max((np.int64(code) - below) >> shift, 0))
+
+
+@kernel
+def gather_windows(
+    rows: Grouped,
+    first_node: int,
+    windows: np.ndarray,
+    pairs: np.ndarray,
+    ends: np.ndarray,
+    wanted: np.ndarray,
+    spare: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
+    """Lists each window's rows as sorted (key, position) `pairs`, up to ends[w]. Returns the number of cells.
+
+    `wanted` is all false, with an entry for each code. `spare` holds a pair for each row of the largest node.
+    """
+    w = taken = cells = 0
+    flagged = spare.reshape(-1)
+    while w < len(windows):
+        node, column, stop = windows[w]["node"], windows[w]["column"], w
+        while stop < len(windows) and windows[stop]["node"] == node and windows[stop]["column"] == column:
+            wanted[windows[stop]["first_code"] : windows[stop]["last_code"] + 1] = True
+            stop += 1
+        first = rows.start[first_node + node]
+        codes, keys = rows.codes[column, first : rows.start[first_node + node + 1]], rows.keys[column]
+        found = _u(0)
+        for i in range(len(codes)):
+            flagged[found] = first + i
+            found += _u(wanted[codes[i]])
+        wanted[windows[w]["first_code"] : windows[stop - 1]["last_code"] + 1] = False
+
+        read = end = taken
+        for j in range(np.int64(found)):
+            pairs[end, 0], pairs[end, 1] = keys[rows.members[flagged[j]]], flagged[j]
+            end += 1
+        sort_pairs(pairs, taken, end, spare, scratch)
+        for v in range(w, stop):  # a code may hold keys outside the windows
+            window, last = windows[v], -1
+            while read < end and pairs[read, 0] <= window["high"]:
+                if pairs[read, 0] >= window["low"]:
+                    here = bucket(pairs[read, 0], window["low"], window["shift"])
+                    cells += here != last or taken == (ends[v - 1] if v else 0)
+                    last = here
+                    pairs[taken, 0], pairs[taken, 1] = pairs[read, 0], pairs[read, 1]
+                    taken += 1
+                read += 1
+            ends[v] = taken
+        w = stop
+    return cells
+
+
+@kernel
+def fill_cells(
+    rules: Rules,
+    rows: Grouped,
+    question: Question,
+    windows: np.ndarray,
+    pairs: np.ndarray,
+    ends: np.ndarray,
+    cells: Cells,
+) -> None:
+    cell, first = -1, 0
+    for w in range(len(windows)):
+        window, last = windows[w], -1
+        for j in range(first, ends[w]):
+            key, i = pairs[j, 0], pairs[j, 1]
+            here = bucket(key, window["low"], window["shift"])
+            if here != last or j == first:
+                cell, last = cell + 1, here
+                cells.low[cell] = key
+            cells.high[cell] = key
+            slot, amount = _contribution(rules, rows, question, np.int64(window["node"]), i)
+            cells.sums[cell, slot] += amount
+            cells.sums[cell, COUNT] += 1.0 if rules.unit else rows.count[i]
+            if rules.criterion == LSD and not rules.unit:
+                cells.sums[cell, WEIGHT] += rows.weight[i]
+        cells.start[w + 1], first = cell + 1, ends[w]
+
+
+@kernel
+def order_children(
+    rows: Grouped, splits: Router, wanted: np.ndarray, order: np.ndarray, start: np.ndarray, spare: np.ndarray
+) -> None:
+    """Lists the positions of the children that are `wanted`, which is (nodes, 2), child by child."""
+    taken, child = _u(0), 0
+    for node in range(len(wanted)):
+        if not (wanted[node, 0] or wanted[node, 1]):
+            continue
+        begun, waiting = taken, _u(0)
+        for i in range(rows.start[node], rows.start[node + 1]):
+            side = _u(node_side(splits, node, rows.keys, np.int64(rows.members[i])))
+            order[taken] = spare[waiting] = i
+            taken, waiting = taken + _u(1) - side, waiting + side
+        if wanted[node, 0]:
+            child += 1
+            start[child] = taken
+        else:
+            taken = begun
+        if wanted[node, 1]:
+            for j in range(waiting):
+                order[taken + j] = spare[j]
+            taken, child = taken + waiting, child + 1
+            start[child] = taken
+
+
+@kernel
+def order_by_group(groups: np.ndarray, order: np.ndarray, start: np.ndarray) -> None:
+    """A counting sort of the rows whose group is 0 or more. `start` is zeros, two more than there are groups."""
+    for group in groups:
+        if group >= 0:
+            start[group + 2] += 1
+    for group in range(2, len(start)):
+        start[group] += start[group - 1]
+    for row in range(len(groups)):
+        if groups[row] >= 0:
+            order[start[groups[row] + 1]] = row
+            start[groups[row] + 1] += 1
+
+
+@kernel
+def take_columns(source: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
+    for column in range(len(source)):
+        values, taken = source[column], out[column]
+        for i in range(len(order)):
+            taken[i] = values[order[i]]

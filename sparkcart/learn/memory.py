@@ -1,0 +1,134 @@
+"""Statistics from rows in memory: a small table, a node that was handed to a task, or one block of a pass."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sparkcart.learn import descriptions as d
+from sparkcart.learn.bins import MOST_CODES, SAMPLE_ROWS, Bins, Coder, sample_bins
+from sparkcart.learn.cells import Cells, Question, blank_cells
+from sparkcart.learn.counting import Grouped, add_histograms, fill_cells, gather_windows, order_children, take_columns
+from sparkcart.learn.draft import Draft, Splits
+from sparkcart.learn.records import Records, grouping
+from sparkcart.learn.rules import AGREEMENT, Rules
+from sparkcart.learn.sampled_cuts import Draw, draw
+from sparkcart.learn.sorting import SORT_SCRATCH
+from sparkcart.tree.routing import Router
+
+NO_CODES = np.empty((0, 0), np.uint16)
+
+
+def places(tree: Router, ids: np.ndarray, records: Records, held: int) -> np.ndarray:
+    """For each row, the position in `ids` of its leaf; -1 for a row of another leaf or of the held fold."""
+    position = np.full(len(tree.left), -1)
+    position[ids] = np.arange(len(ids))
+    found = position[tree.leaves(records.keys)]
+    if records.fold is not None:
+        found[records.fold == held] = -1
+    return found
+
+
+def grouped(rules: Rules, records: Records, codes: np.ndarray, groups: np.ndarray, count: int) -> Grouped:
+    order, start = grouping(groups, count)
+    taken = np.empty((len(codes), len(order)), np.uint16)
+    take_columns(codes, order, taken)
+    weight = copies = np.empty(0)
+    if not rules.unit:
+        copies = np.ones(len(order)) if records.frequency is None else records.frequency[order]
+        weight = copies if records.weight is None else copies * records.weight[order]
+    return Grouped(start, order, records.keys, taken, records.label[order], weight, copies)
+
+
+def add_descriptions(rules: Rules, rows: Grouped, first: int, found: np.ndarray) -> np.ndarray:
+    d.describe(rules, rows.start[first:], rows.label, rows.weight, rows.count, found)
+    return found
+
+
+def add_tally(rules: Rules, tree: Router, records: Records, held: int, found: np.ndarray) -> np.ndarray:
+    """`found` is (2 * nodes, ...): the growing rows by leaf, then the held ones."""
+    groups = tree.leaves(records.keys)
+    if records.fold is not None:
+        groups += len(tree.left) * (records.fold == held)
+    return add_descriptions(rules, grouped(rules, records, NO_CODES, groups, len(found)), 0, found)
+
+
+def add_counts(rules: Rules, rows: Grouped, question: Question, lanes: np.ndarray, histogram: np.ndarray) -> None:
+    largest = _sizes(rows, question).max()
+    add_histograms(rules, rows, question, lanes, histogram.ravel(), np.empty(largest, np.uint16), np.empty(largest))
+
+
+def reopened(rules: Rules, rows: Grouped, question: Question, windows: np.ndarray) -> Cells:
+    sizes = _sizes(rows, question)
+    largest = sizes.max()
+    pairs = np.empty((np.minimum(windows["rows"], sizes[windows["node"]]).sum() + largest, 2), np.int64)
+    ends, spare = np.empty(len(windows), np.int64), np.empty((largest + 1, 2), np.int64)
+    wanted, scratch = np.zeros(MOST_CODES + 2, bool), np.empty(SORT_SCRATCH, np.int64)
+    size = gather_windows(rows, question.first, windows, pairs, ends, wanted, spare, scratch)
+    cells = blank_cells(len(windows), size, rules.width)
+    fill_cells(rules, rows, question, windows, pairs, ends, cells)
+    return cells
+
+
+def _sizes(rows: Grouped, question: Question) -> np.ndarray:
+    return np.diff(rows.start[question.first : question.first + len(question.active) + 1])
+
+
+class MemoryFrontier:
+    budget = 8 << 20  # small enough to stay in the processor's cache
+    resolution = 2.0
+
+    def __init__(self, bins: Bins, rows: Grouped, spare_codes: np.ndarray | None = None) -> None:
+        self.bins, self._rows, self._spare_codes = bins, rows, spare_codes
+        self.stored = np.diff(rows.start)
+
+    def count(self, rules: Rules, question: Question, lanes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        described = np.empty(0)
+        if rules.criterion != AGREEMENT:
+            described, _ = d.settled(
+                rules,
+                question.centres,
+                lambda centres: (add_descriptions(rules, self._rows, question.first, d.blank(rules, centres)), None),
+            )
+            question = question._replace(active=d.can_split(rules, described), centres=described[:, d.CENTRE].copy())
+        histogram = np.zeros((size, rules.width))
+        add_counts(rules, self._rows, question, lanes, histogram)
+        return described, histogram
+
+    def reopen(self, rules: Rules, question: Question, windows: np.ndarray) -> Cells:
+        return reopened(rules, self._rows, question, windows)
+
+    def draw(self, rules: Rules, question: Question, salts: np.ndarray) -> Draw:
+        return draw(rules, self._rows, question.first, salts)
+
+    def descend(self, draft: Draft, splits: Splits, wanted: np.ndarray, ids: np.ndarray) -> "MemoryFrontier":
+        rows = self._rows
+        order, spare = np.empty((2, len(rows.members) + 1), np.uint32)
+        start = np.zeros(len(ids) + 1, np.int64)
+        order_children(rows, splits.router(), wanted, order, start, spare)
+        order = order[: start[-1]]
+        codes = np.empty((len(rows.codes), len(order)), np.uint16) if self._spare_codes is None else self._spare_codes
+        take_columns(rows.codes, order, codes)
+        label, weight, count = (v.take(order) if len(v) else v for v in (rows.label, rows.weight, rows.count))
+        moved = Grouped(start, rows.members.take(order), rows.keys, codes, label, weight, count)
+        return MemoryFrontier(self.bins, moved, rows.codes)
+
+
+class MemoryTable:
+    """Where the records have tags, a draft has several roots, and each row's tag names its own."""
+
+    hand_off = None
+
+    def __init__(self, records: Records, levels: np.ndarray, is_float: np.ndarray) -> None:
+        self.records, self._is_float = records, is_float
+        self._bins = sample_bins(records.keys[:, :: -(-len(records) // SAMPLE_ROWS) | 1], levels)
+
+    @cached_property
+    def _codes(self) -> np.ndarray:
+        return Coder(self._bins, self._is_float).codes(self.records.keys)
+
+    def at(self, rules: Rules, draft: Draft, ids: np.ndarray, held: int) -> MemoryFrontier:
+        groups = self.records.tag if self.records.tag is not None else places(draft.router(), ids, self.records, held)
+        return MemoryFrontier(self._bins, grouped(rules, self.records, self._codes, groups, len(ids)))
+
+    def describe_leaves(self, rules: Rules, tree: Router, held: int, centres: np.ndarray) -> np.ndarray:
+        return add_tally(rules, tree, self.records, held, d.blank(rules, centres))
