@@ -38,18 +38,23 @@ class Branching:
     def branches(self, node: int, known: dict[int, Values], room: int) -> Iterator[Branch]:
         """The list for an inner node. The lists under it will nest less than `room` deep, if any can."""
         while self._needs[node]:
-            left, ways = int(self._tree.left[node]), self.routes(node, known)
+            left, ways = int(self._tree.left[node]), self._routes(node, known)
             side = RIGHT if _effort(ways[RIGHT]) < _effort(ways[LEFT]) else LEFT
             if self._needs[left + side] >= room:
                 side = RIGHT if self._needs[left + RIGHT] < self._needs[left] else LEFT
-            yield Branch(left + side, ways[side], known, self.narrowed(known, ways[side]))
-            node, known = left + 1 - side, self.narrowed(known, ways[1 - side])
+            yield Branch(left + side, ways[side], known, self._narrowed(known, ways[side]))
+            node, known = left + 1 - side, self._narrowed(known, ways[1 - side])
         yield Branch(node, (), known, known)
 
-    def routes(self, node: int, known: dict[int, Values]) -> tuple[Route, Route]:
+    def pair(self, node: int, known: dict[int, Values]) -> Iterator[Branch]:
+        """An inner node's own two children, each with its route."""
+        for child, route in enumerate(self._routes(node, known), int(self._tree.left[node])):
+            yield Branch(child, route, known, self._narrowed(known, route))
+
+    def _routes(self, node: int, known: dict[int, Values]) -> tuple[Route, Route]:
         return routes(self._tree.split(node), lambda column: known.get(column, self._anything[column]))
 
-    def narrowed(self, known: dict[int, Values], route: Route) -> dict[int, Values]:
+    def _narrowed(self, known: dict[int, Values], route: Route) -> dict[int, Values]:
         column, taken, passed = route[0]
         return {**known, column: known.get(column, self._anything[column]) & taken.plus(passed)}
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sparkcart.export.dialects import Dialect, Spark
 from sparkcart.export.exact import digits, neighbours
-from sparkcart.export.values import Route, Values, everything, positions
+from sparkcart.export.values import Route, Values, positions
 from sparkcart.tree.schema import Feature, Kind, Level
 
 _MAX_DECIMAL_DIGITS = 38
@@ -64,7 +64,7 @@ class Predicates:
         nan = [Sql(self._dialect.is_nan(name))] if has_nan else []
         if not values.members:
             tests, passes_nan = [FALSE], False
-        elif values.members == everything(feature).members and values.low is None and values.high is None:
+        elif values.has_every_value(feature):
             if values.missing or not may_be_missing:
                 return TRUE
             tests, passes_nan = [Sql(f"{name} IS NOT NULL")], True

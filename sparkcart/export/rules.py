@@ -40,7 +40,7 @@ class Rules:
         self._tree, self._max_levels = tree, max_levels
         self._parent: list[int] = tree.parent.tolist()
         self._paths: dict[int, tuple[tuple[_Term, ...], _Term]] = {}  # a node's terms, and the one that is new
-        self._kept_bytes = 0
+        self._kept_bytes, self._allowed_bytes = 0, _MAX_KEPT_BYTES
 
     def sql(self, node: int) -> str:
         """The Spark SQL condition that the node's rows meet, and no others."""
@@ -68,14 +68,16 @@ class Rules:
         return self._words(column, taken, passed)
 
     def _terms(self, node: int) -> tuple[_Term, ...]:
-        if self._kept_bytes > _MAX_KEPT_BYTES:
+        if self._kept_bytes > self._allowed_bytes:
             self._paths, self._kept_bytes = {}, 0
-        unknown, above = [], node
+        unknown, above, before = [], node, self._kept_bytes
         while above and above not in self._paths:
             above = self._parent[above]
             unknown.append(above)
         for above in reversed(unknown):
             self._descend(above)
+        # One very deep path must fit, or each of its nodes would start again from the root.
+        self._allowed_bytes = max(self._allowed_bytes, 2 * (self._kept_bytes - before))
         return self._paths[node][0] if node else ()
 
     def _descend(self, node: int) -> None:

@@ -22,16 +22,16 @@ def to_sql(
     tree: Tree,
     dialect: str = "spark",
     output: str = "prediction",
-    of_class: Level | None = None,
+    of: Level | None = None,
     columns: Mapping[Any, str] | None = None,
 ) -> str:
-    """One expression that gives each row's prediction, leaf id, or probability of `of_class` (the positive class).
+    """One expression that gives each row's prediction, leaf id, or probability of `of` (the positive class).
 
     `columns` maps a feature's name or position to the SQL that reads it, in place of its quoted name. That SQL is
     written as given, so bracket one that holds an operator. Columns must have the kind of type they had in training.
     """
     engine = dialect_named(dialect)
-    results = _results(tree, output, of_class)
+    results = _results(tree, output, of)
     reads, vectors = column_reads(tree, engine, _by_position(tree, columns or {}))
     text = _case(tree, results, engine, Predicates(tree.features, engine, reads))
     if isinstance(engine, Spark):
@@ -47,9 +47,11 @@ def to_sql(
 
 def column_reads(tree: Tree, engine: Dialect, given: Mapping[int, str]) -> tuple[dict[int, str], dict[str, str]]:
     """The SQL for each feature that the tree reads, and the aliases by which Spark's reads name their vectors."""
-    reads, vectors, seen = dict(given), {}, {}  # type: dict[int, str], dict[str, str], dict[str | bytes, str]
-    prefix = "v"
-    while any(feature.name.lower().startswith(prefix) for feature in tree.features if feature.vector is None):
+    reads = dict(given)
+    vectors: dict[str, str] = {}
+    seen: dict[str | bytes, str] = {}
+    prefix = "v"  # an alias must not hide a column
+    while any((feature.vector or feature.name).lower().startswith(prefix) for feature in tree.features):
         prefix += "_"
     for column in tree.structure.columns().tolist():
         if column in given:
@@ -75,15 +77,15 @@ def _by_position(tree: Tree, columns: Mapping[Any, str]) -> dict[int, str]:
     return {names.get(key, key): sql for key, sql in columns.items()}
 
 
-def _results(tree: Tree, output: str, of_class: Level | None) -> np.ndarray:
+def _results(tree: Tree, output: str, of: Level | None) -> np.ndarray:
     if output not in OUTPUTS:
         raise SparkCartError(
             f"output is {output!r}, but must be one of {', '.join(OUTPUTS)}.{suggestion(str(output), OUTPUTS)}"
         )
     if output == "probability":
-        return tree.value[:, _class_position(tree.target, of_class)]
-    if of_class is not None:
-        raise SparkCartError(f"Class {of_class!r} was given, but output is {output!r}. Use output='probability'.")
+        return tree.value[:, _class_position(tree.target, of)]
+    if of is not None:
+        raise SparkCartError(f"Class {of!r} was given, but output is {output!r}. Use output='probability'.")
     return tree.predictions if output == "prediction" else np.arange(len(tree))
 
 

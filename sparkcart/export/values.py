@@ -31,6 +31,10 @@ class Values(NamedTuple):
         """The levels that spell the set out: those in it or, if it holds unseen levels, those outside it."""
         return self.members if self.members >= 0 else ~self.members
 
+    def has_every_value(self, feature: Feature) -> bool:
+        """Missing ones aside."""
+        return self.members == everything(feature).members and self.low is None and self.high is None
+
     def __and__(self, other: "Values") -> "Values":
         low = other.low if self.low is None else self.low if other.low is None else max(self.low, other.low)
         high = other.high if self.high is None else self.high if other.high is None else min(self.high, other.high)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkcart.export.values import Values, everything, positions, sides
+from sparkcart.export.values import Values, positions, sides
 from sparkcart.tree.routing import LEFT
 from sparkcart.tree.schema import Feature, Kind
 from sparkcart.tree.tree import Condition, Tree
@@ -29,6 +29,10 @@ def level_text(feature: Feature, position: int) -> str:
 def number_text(number: float) -> str:
     """An estimate, to about six digits, with no exponent at everyday sizes."""
     return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
 def prediction_text(tree: Tree, node: int) -> str:
@@ -62,7 +66,7 @@ def values_text(feature: Feature, values: Values, max_levels: int = MAX_LEVELS) 
     name = name_text(feature.name)
     if not values.members:
         return f"{name} is missing" if values.missing else f"{name} has no possible value"
-    if values.members == everything(feature).members and values.low is None and values.high is None:
+    if values.has_every_value(feature):
         return f"{name} is anything" if values.missing else f"{name} is present"
     choices = _level_choices(feature, values, max_levels) if feature.has_levels else [_range(feature, values)]
     choices += ["missing"] * values.missing

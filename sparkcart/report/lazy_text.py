@@ -49,11 +49,23 @@ class LazyText(ExtensionArray):
         keys = self._keys[check_array_indexer(self, item)]
         return LazyText(self._write, keys) if np.ndim(keys) else self._entry(int(keys))
 
+    def __setitem__(self, item: Any, value: Any) -> None:
+        texts = np.asarray(self)
+        texts[check_array_indexer(self, item)] = value
+        stored = self._from_sequence(texts)
+        self._write, self._keys = stored._write, stored._keys
+
     def __iter__(self) -> Iterator[Any]:
         return map(self._entry, self._keys.tolist())
 
     def __eq__(self, other: Any) -> Any:
         return np.asarray(self) == other
+
+    def __add__(self, other: Any) -> Any:
+        return np.asarray(self) + other
+
+    def __radd__(self, other: Any) -> Any:
+        return other + np.asarray(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(list(self), dtype or object)

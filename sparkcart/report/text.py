@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sparkcart.export.rules import Rules
-from sparkcart.export.words import condition_text, name_text, number_text, prediction_text
+from sparkcart.export.words import condition_text, counted, name_text, number_text, prediction_text
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.routing import LEFT
 from sparkcart.tree.tree import Tree
@@ -51,7 +51,7 @@ def _headline(tree: Tree) -> str:
     kind = "Regression" if tree.target.is_regression else "Classification"
     leaves = int(tree.is_leaf.sum())
     return (
-        f"{kind} tree for {name_text(tree.target.name)} ({tree.impurity}): {_counted(len(tree), 'node')}, "
+        f"{kind} tree for {name_text(tree.target.name)} ({tree.impurity}): {counted(len(tree), 'node')}, "
         f"{leaves:,} {'leaf' if leaves == 1 else 'leaves'}, depth {tree.depths[-1]}"
     )
 
@@ -78,22 +78,18 @@ def _outcome(tree: Tree, node: int) -> str:
         detail = ", ".join(f"{name_text(tree.target.class_name(at))} {_share(shares[at])}" for at in likeliest)
     else:
         detail = " ".join(map(_share, shares.tolist()))
-    return f"{_counted(tree.count[node], 'row')}, {prediction_text(tree, node)} ({detail})"
+    return f"{counted(tree.count[node], 'row')}, {prediction_text(tree, node)} ({detail})"
 
 
 def _share(share: float) -> str:
     return f"{share:.2g}" if 0 < share < 0.001 else f"{share:.3f}"  # a rare event's rate must not read as zero
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
-
-
 def _data(fitted: Fitted) -> list[str]:
     seen, tree = fitted.summary, fitted.tree
-    lines = ["Data", f"  {_counted(seen.rows, 'row')}, {_counted(len(tree.features), 'input column')}"]
+    lines = ["Data", f"  {counted(seen.rows, 'row')}, {counted(len(tree.features), 'input column')}"]
     if seen.rows_without_label:
-        lines.append(f"  Left out {_counted(seen.rows_without_label, 'row')} without a label")
+        lines.append(f"  Left out {counted(seen.rows_without_label, 'row')} without a label")
     lines += [f"  Left out column {name_text(name)}: {reason}" for name, reason in seen.excluded_columns.items()]
     if seen.duplicate_share:
         lines.append(
@@ -113,7 +109,7 @@ def _importances(tree: Tree) -> list[str]:
     used = [column for column in np.argsort(-shares, kind="stable") if shares[column] > 0]
     lines = [f"  {shares[column]:6.1%}  {name_text(tree.features[column].name)}" for column in used]
     if len(used) < len(shares):
-        lines.append(f"  {_counted(len(shares) - len(used), 'other column')} played no part")
+        lines.append(f"  {counted(len(shares) - len(used), 'other column')} played no part")
     return ["Importance", *lines] if used else []
 
 
@@ -168,7 +164,7 @@ def _splits(tree: Tree, max_splits: int | None) -> list[str]:
             ]
             lines.append(f"    otherwise {'left' if split.default_side == LEFT else 'right'}")
     if max_splits is not None and len(inner) > max_splits:
-        lines += ["", f"{_counted(len(inner) - max_splits, 'more split')}; nodes() has them all"]
+        lines += ["", f"{counted(len(inner) - max_splits, 'more split')}; nodes() has them all"]
     return lines
 
 

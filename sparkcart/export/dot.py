@@ -1,0 +1,73 @@
+"""A tree in Graphviz's DOT language."""
+
+import textwrap
+
+import graphviz
+import numpy as np
+
+from sparkcart.errors import SparkCartError
+from sparkcart.export.rules import Rules
+from sparkcart.export.words import counted, name_text, number_text, prediction_text
+from sparkcart.tree.tree import Tree
+
+_COLOURS = ((86, 160, 220), (240, 150, 50), (80, 185, 140), (215, 125, 170), (225, 205, 70), (160, 140, 220))
+_FONT = "Helvetica"
+_MAX_CLASSES = 3  # named in one box
+_LINE_WIDTH = 28
+_MAX_LINES = 6  # for one piece of text
+
+
+def to_dot(tree: Tree, depth: int | None = None) -> str:
+    """Boxes give each node's rows and prediction, and edges the way to it. Nodes past `depth` are left out."""
+    if depth is not None and (not isinstance(depth, int | np.integer) or depth < 0):
+        raise SparkCartError(f"The depth to draw is {depth!r}, but must be a whole number of 0 or more, or None.")
+    graph = graphviz.Digraph(
+        "tree",
+        graph_attr={
+            "ordering": "out",
+            "fontname": _FONT,
+            "labelloc": "t",
+            "label": _label(name_text(tree.target.name)),
+        },
+        node_attr={"shape": "box", "style": "filled,rounded", "color": "gray45", "fontname": _FONT, "fontsize": "11"},
+        edge_attr={"color": "gray45", "fontname": _FONT, "fontsize": "10", "arrowsize": "0.6"},
+    )
+    rules, fills = Rules(tree), _fills(tree)
+    for node in range(len(tree) if depth is None else int((tree.depths <= depth).sum())):
+        rows = counted(tree.count[node], "row")
+        lines = [f"predict {prediction_text(tree, node)}", *_details(tree, node), f"node {node}, {rows}"]
+        style = {"style": "filled"} if tree.is_leaf[node] else {}
+        if not tree.is_leaf[node] and tree.depths[node] == depth:
+            lines, style = [*lines, "splits further"], {"style": "filled,rounded,dashed"}
+        graph.node(str(node), _label(*lines), fillcolor=fills[node], **style)
+        if node:
+            graph.edge(str(tree.parent[node]), str(node), _label(rules.branch(node), margin=" "))
+    return graph.source
+
+
+def _details(tree: Tree, node: int) -> list[str]:
+    if tree.target.is_regression:
+        return [f"sd {number_text(max(tree.variance[node], 0.0) ** 0.5)}"]
+    shares = tree.value[node].tolist()
+    shown = sorted(sorted(range(len(shares)), key=shares.__getitem__, reverse=True)[:_MAX_CLASSES])
+    return [f"{name_text(tree.target.class_name(at))}: {100 * shares[at]:.3g}%" for at in shown if shares[at]]
+
+
+def _fills(tree: Tree) -> list[str]:
+    """The predicted class gives the hue, and its lead the depth of colour; in a regression, the mean does."""
+    if tree.value.shape[1] == 1:
+        strength = (tree.value[:, 0] - tree.value.min()) / (np.ptp(tree.value) or 1)
+    else:
+        strength = np.diff(np.sort(tree.value, axis=1)[:, -2:])[:, 0]
+    hues = np.array(_COLOURS)[tree.label % len(_COLOURS)]
+    colours = (255 + (hues - 255) * (0.1 + 0.8 * strength[:, None])).astype(np.uint8)
+    return ["#" + colour.tobytes().hex() for colour in colours]
+
+
+def _label(*texts: str, margin: str = "") -> str:
+    """Graphviz reads backslashes, entities and outer angle brackets in a label, so each is disarmed."""
+    lines = []
+    for text in texts:
+        is_short = len(text) <= _LINE_WIDTH
+        lines += [text] if is_short else textwrap.wrap(text, _LINE_WIDTH, max_lines=_MAX_LINES, break_on_hyphens=False)
+    return graphviz.nohtml("\\n".join(margin + graphviz.escape(line.replace("&", "&amp;")) + margin for line in lines))

@@ -1,0 +1,137 @@
+"""A tree as a PMML 4.4 TreeModel.
+
+Missing values, unseen levels and surrogates are all spelt out in the predicates. PMML's own strategies for them
+cannot tell an unseen level from a missing one.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lxml import etree
+
+from sparkcart.errors import SparkCartError
+from sparkcart.export.branches import Branch, Branching
+from sparkcart.export.pmml_predicates import TRUE, Predicate, data_type, route_predicate, value_text, xml_text
+from sparkcart.export.values import Values
+from sparkcart.tree.schema import Feature, Kind, Target
+from sparkcart.tree.tree import Tree
+
+NAMESPACE = "http://www.dmg.org/PMML-4_4"
+
+# XML parsers stop at 256 levels, and some sooner. Below this depth a node's children are a first-match list.
+_MAX_BINARY_DEPTH = 50
+_MAX_LIST_NESTING = 24
+_UNITS = {Kind.DATE: "days since 1970-01-01", Kind.TIMESTAMP: "seconds since 1970-01-01 00:00:00"}
+
+
+def to_pmml(tree: Tree) -> str:
+    """The outputs are `prediction`, `probability(CLASS)` for each class, and `leaf`."""
+    inputs = {column: tree.features[column] for column in tree.structure.columns().tolist()}
+    names = Counter(xml_text(feature.name) for feature in inputs.values())
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise SparkCartError(f"PMML fields need distinct names, but two inputs are called {repeated[0]!r}. Rename one.")
+    taken = set(names)
+    label = _free_name(tree.target.name, taken)
+
+    root = etree.Element("PMML", xmlns=NAMESPACE, version="4.4")
+    _add(_add(root, "Header"), "Application", name="sparkcart")
+    dictionary = _add(root, "DataDictionary", numberOfFields=str(len(inputs) + 1))
+    model = _add(
+        root,
+        "TreeModel",
+        functionName="regression" if tree.target.is_regression else "classification",
+        algorithmName="CART",
+        splitCharacteristic="binarySplit" if tree.depths[-1] <= _MAX_BINARY_DEPTH else "multiSplit",
+        missingValueStrategy="none",
+        noTrueChildStrategy="returnNullPrediction",
+    )
+    schema = _add(model, "MiningSchema")
+    for column, feature in inputs.items():
+        _add_input(dictionary, feature)
+        _add(schema, "MiningField", name=feature.name, importance=repr(float(tree.importances[column])))
+    _add(schema, "MiningField", name=label, usageType="target")
+    classes = _add_target(dictionary, _add(model, "Output"), tree.target, label, taken)
+    _add_nodes(model, tree, classes)
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True).decode()
+
+
+def _add(parent: etree._Element, tag: str, /, **attributes: str) -> etree._Element:
+    return etree.SubElement(parent, tag, attributes)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return xml_text(name)
+
+
+def _add_input(dictionary: etree._Element, feature: Feature) -> None:
+    # Levels are not listed: that would make an unseen one invalid, and the tree has a way for those.
+    kind = data_type(feature)
+    optype = "categorical" if kind == "string" else "continuous"  # as a category, 7 would not match 7.0
+    field = _add(dictionary, "DataField", name=feature.name, optype=optype, dataType=kind)
+    if feature.kind in _UNITS:
+        field.set("displayName", f"{feature.name}, in {_UNITS[feature.kind]}{' UTC' * (feature.dtype == 'timestamp')}")
+    if kind in ("float", "double"):
+        _add(field, "Value", value="NaN", property="missing")
+
+
+def _add_target(
+    dictionary: etree._Element, output: etree._Element, target: Target, label: str, taken: set[str]
+) -> list[str]:
+    """Returns the classes as PMML spells them."""
+    kind = {
+        "optype": "continuous" if target.is_regression else "categorical",
+        "dataType": "double" if target.is_numeric else target.dtype,
+    }
+    field = _add(dictionary, "DataField", name=label, **kind)
+    _add(output, "OutputField", name=_free_name("prediction", taken), **kind, feature="predictedValue")
+    classes = [value_text(float(value) if target.is_numeric else value) for value in target.classes]
+    if len(set(classes)) < len(classes):
+        raise SparkCartError(f"Label {target.name!r} has classes that are one double in PMML. Cast it to string.")
+    for position, value in enumerate(classes):
+        shown = xml_text(target.class_name(position))
+        _add(field, "Value", value=value, **({"displayValue": shown} if target.class_names else {}))
+        name = _free_name(f"probability({shown})", taken)
+        _add(
+            output, "OutputField", name=name, optype="continuous", dataType="double", feature="probability", value=value
+        )
+    leaf = _free_name("leaf", taken)
+    _add(output, "OutputField", name=leaf, optype="categorical", dataType="string", feature="entityId")
+    return classes
+
+
+def _add_nodes(model: etree._Element, tree: Tree, classes: list[str]) -> None:
+    branching = Branching(tree, tree.is_leaf)
+
+    def add_node(parent: etree._Element, node: int, predicate: Predicate) -> etree._Element:
+        score = classes[tree.label[node]] if classes else repr(float(tree.value[node, 0]))
+        element = _add(parent, "Node", id=str(node), score=score, recordCount=repr(float(tree.weight[node])))
+        _add_predicate(element, predicate)
+        if tree.is_leaf[node]:
+            for value, weight, share in zip(classes, tree.totals[node].tolist(), tree.value[node].tolist()):
+                _add(element, "ScoreDistribution", value=value, recordCount=repr(weight), probability=repr(share))
+        return element
+
+    def children(node: int, known: dict[int, Values], depth: int) -> Iterator[Branch]:
+        if depth < _MAX_BINARY_DEPTH:
+            return branching.pair(node, known)
+        return branching.branches(node, known, _MAX_BINARY_DEPTH + _MAX_LIST_NESTING - depth)
+
+    pending: list[tuple[etree._Element, int, dict[int, Values], int]] = [(add_node(model, 0, TRUE), 0, {}, 0)]
+    while pending:
+        element, node, known, depth = pending.pop()
+        if not tree.is_leaf[node]:
+            for child, route, _, after in children(node, known, depth):
+                added = add_node(element, child, route_predicate(tree.features, route))
+                pending.append((added, child, after, depth + 1))
+
+
+def _add_predicate(parent: etree._Element, predicate: Predicate) -> None:
+    pending = [(parent, predicate)]
+    for above, (tag, attributes, children, text) in pending:
+        element = etree.SubElement(above, tag, attributes)
+        if text is not None:
+            element.text = text
+        pending += [(element, child) for child in children]

@@ -1,0 +1,117 @@
+"""Real SQL engines. Each is a function from an Arrow table and expressions to a list of values for each expression."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+POSTGRES_TYPES = {
+    "double": "float8",
+    "float": "float4",
+    "int64": "bigint",
+    "int32": "int",
+    "string": "text",
+    "bool": "boolean",
+    "date32[day]": "date",
+    "timestamp[us]": "timestamp",
+    "timestamp[us, tz=UTC]": "timestamptz",
+    "list<item: double>": "float8[]",
+}
+
+
+def numbered(rows):
+    return rows.append_column("row_number", pa.array(range(len(rows)), pa.int64()))
+
+
+@pytest.fixture(scope="session")
+def in_duckdb():
+    def run(rows, expressions):
+        with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
+            database.execute("SET TimeZone = 'America/New_York'")
+            database.register("t", numbered(rows))
+            found = database.execute(f"SELECT {', '.join(expressions)} FROM t ORDER BY row_number").fetchall()
+        return [list(column) for column in zip(*found)]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def in_spark(spark, tmp_path_factory):
+    def run(rows, expressions, settings=None):
+        path = tmp_path_factory.mktemp("rows") / "rows.parquet"
+        pq.write_table(numbered(rows), path)
+        settings = {"spark.sql.session.timeZone": "America/New_York", **(settings or {})}
+        before = {key: spark.conf.get(key) for key in settings}
+        try:
+            for key, value in settings.items():
+                spark.conf.set(key, value)
+            named = [f"{expression} AS c{i}" for i, expression in enumerate(expressions)]
+            found = sorted(spark.read.parquet(str(path)).selectExpr("row_number", *named).collect())
+        finally:
+            for key, value in before.items():
+                spark.conf.set(key, value)
+        return [list(column) for column in zip(*found)][1:]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def in_postgresql():
+    """A throwaway server that listens only on a Unix socket in its own folder."""
+    servers = [*Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), *filter(None, [shutil.which("pg_ctl")])]
+    if not servers:
+        pytest.skip("PostgreSQL is not installed")
+    programs = Path(servers[0]).resolve().parent
+    user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
+
+    with tempfile.TemporaryDirectory(prefix="pg") as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def call(program, *arguments, script=None):
+            options = {"capture_output": True, "encoding": "utf-8", "timeout": 60, "user": user, "cwd": folder}
+            done = subprocess.run([programs / program, *arguments], input=script, env={"LC_ALL": "C"}, **options)
+            assert done.returncode == 0, done.stderr[:2000]
+            return done.stdout
+
+        def run(rows, expressions):
+            rows = numbered(rows)
+            columns = ", ".join(f"{quoted(field.name)} {postgres_type(field.type)}" for field in rows.schema)
+            lines = [",".join(map(csv_cell, row.values())) for row in rows.to_pylist()]
+            script = [
+                "SET client_encoding = 'UTF8'; SET TIME ZONE 'America/New_York'; SET jit = off;",
+                f"CREATE TEMPORARY TABLE t ({columns}); COPY t FROM STDIN (FORMAT csv);",
+                *lines,
+                "\\.",
+                *(f"SELECT to_json(array(SELECT {text} FROM t ORDER BY row_number));" for text in expressions),
+            ]
+            options = ["-XqAt", "-v", "ON_ERROR_STOP=1", "-h", folder, "-U", "test", "postgres"]
+            return [json.loads(line) for line in call("psql", *options, script="\n".join(script)).splitlines()]
+
+        call("initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync")
+        try:
+            call("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", f"-F -k {folder} -c listen_addresses=''")
+            yield run
+        finally:
+            call("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
+
+
+def quoted(text):
+    return '"' + text.replace('"', '""') + '"'
+
+
+def postgres_type(kind):
+    return f"numeric({kind.precision}, {kind.scale})" if pa.types.is_decimal(kind) else POSTGRES_TYPES[str(kind)]
+
+
+def csv_cell(value):
+    if value is None:
+        return ""
+    return quoted("{" + ",".join(map(str, value)) + "}" if isinstance(value, list) else str(value))
