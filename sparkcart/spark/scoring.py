@@ -1,10 +1,15 @@
-"""Adding a tree's outputs to a DataFrame, lazily."""
+"""Adding a tree's outputs to a DataFrame, lazily.
+
+Spark finds the leaf by itself where that is quickest (`scoring_native`), and otherwise Python workers do
+(`scoring_arrow`), which can score any tree.
+"""
 
 import uuid
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -12,6 +17,7 @@ from sparkcart.errors import SparkCartError
 from sparkcart.learn.settings import Settings
 from sparkcart.spark.scoring_arrow import scored_struct
 from sparkcart.spark.scoring_inputs import find_inputs, name_rule, require_frame
+from sparkcart.spark.scoring_native import at_leaf, with_native_leaf
 from sparkcart.tree.tree import Tree
 
 
@@ -82,18 +88,22 @@ def _node_values(tree: Tree, source: str) -> pa.Array:
 
 
 def _with_outputs(df: DataFrame, tree: Tree, settings: Settings, outputs: dict[str, _Output]) -> DataFrame:
-    from pyspark.ml.functions import array_to_vector
-
     require_frame(df)
     _check_names(df, outputs)
     found = find_inputs(df, tree)
     if not outputs:
         return df
     values = {output.source: _node_values(tree, output.source) for output in outputs.values()}
-    scratch = f"cart_{uuid.uuid4().hex[:8]}"
-    scored = df.select("*", scored_struct(tree, found, values, settings.unseen_levels == "error").alias(scratch))
-    columns = {source: F.col(scratch)[source] for source in values}
-    if "probability" in columns:
-        columns["probability"] = array_to_vector(columns["probability"])
+    scratch, strict = f"cart_{uuid.uuid4().hex[:8]}", settings.unseen_levels == "error"
+    strict = strict and any(tree.features[position].has_levels for position in found)
+    scored = None if strict else with_native_leaf(df, tree, found, scratch)
+    if scored is not None:
+        columns = {source: at_leaf(by_node, scratch) for source, by_node in values.items() if source != "leaf"}
+        columns["leaf"] = F.col(scratch)
+    else:
+        scored = df.select("*", scored_struct(tree, found, values, strict).alias(scratch))
+        columns = {source: F.col(scratch)[source] for source in values}
+        if "probability" in columns:
+            columns["probability"] = array_to_vector(columns["probability"])
     added = [columns[output.source].alias(output.name, metadata=output.metadata or {}) for output in outputs.values()]
     return scored.select("*", *added).drop(scratch)

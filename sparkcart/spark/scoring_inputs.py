@@ -18,7 +18,7 @@ _SPARSE, _DENSE = 0, 1  # a vector's `type`
 class Input(NamedTuple):
     column: Column
     dtype: str  # Spark's name of its type as it is found, which may be wider than in training
-    name: str | None = None  # where it is a column of the table, unchanged
+    is_slot: bool = False
 
 
 def require_frame(df: Any) -> None:
@@ -57,7 +57,7 @@ def find_inputs(df: DataFrame, tree: Tree) -> dict[int, Input]:
         if feature.vector not in vectors:
             slots = [other for other in tree.features if other.vector == feature.vector]
             vectors[feature.vector] = _Vector(field_named(feature.vector), slots)
-        found[position] = Input(vectors[feature.vector].slot(feature.slot or 0), "double")
+        found[position] = Input(vectors[feature.vector].slot(feature.slot or 0), "double", is_slot=True)
     return found
 
 
@@ -73,7 +73,7 @@ def _plain_input(field: T.StructField, feature: Feature) -> Input:
             raise _incompatible(field, feature.dtype)
     elif not isinstance(kind, T.NumericType):
         raise _incompatible(field, feature.dtype)
-    return Input(column, kind.simpleString(), field.name)
+    return Input(column, kind.simpleString())
 
 
 def _incompatible(field: T.StructField, trained: str) -> SparkCartError:

@@ -1,0 +1,181 @@
+import math
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyspark.ml.feature import IndexToString, VectorAssembler
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import functions as F
+
+from sparkcart import SparkCartError
+from sparkcart.spark import scoring_native
+from sparkcart.tree.schema import Feature, Kind
+from tests.ml.made_models import bushy_tree, chain_tree, made_model, on_vector
+from tests.random_trees import COLUMNS, MOMENTS, plain_leaf, random_rows, random_tree
+
+CODES = (Feature("code", Kind.NOMINAL, "float", (0.0, 0.5, 7.0)), pa.float32(), [-0.0, 0.5, 7.0, 3.0, math.nan], [])
+CLOCK = (Feature("clock", Kind.TIMESTAMP, "timestamp_ntz"), pa.timestamp("us"), MOMENTS, MOMENTS[:-1])
+EVERY_TYPE = [*COLUMNS, CODES, CLOCK]
+# Steps compare doubles, so they take no threshold that a double cannot tell from its neighbours.
+STEPPABLE = [
+    (feature, kind, values, [cut for cut in cuts if not isinstance(cut, Decimal) or cut < 1000])
+    for feature, kind, values, cuts in [*COLUMNS, CODES]
+]
+
+
+def frame_of(spark, table, folder):
+    pq.write_table(table, folder / "rows.parquet")
+    return spark.read.parquet(str(folder / "rows.parquet"))
+
+
+def way_of(scored):
+    plan = scored._jdf.queryExecution().analyzed().toString()
+    return "python" if "cart_scores" in plan else "steps" if "explode" in plan else "case"
+
+
+def allow_only(monkeypatch, way):
+    monkeypatch.setattr(scoring_native, "_MAX_CASE_READS", 10_000 if way == "case" else -1)
+    if way == "python":
+        monkeypatch.setattr(scoring_native, "plan_steps", lambda tree: None)
+
+
+@pytest.fixture
+def configured(spark):
+    changed = []
+    yield lambda key, value: (changed.append(key), spark.conf.set(key, value))
+    for key in changed:
+        spark.conf.unset(key)
+
+
+@pytest.mark.parametrize("way", ["case", "steps", "python"])
+@pytest.mark.parametrize(("seed", "classes"), [(0, ("${x}'", "é\\")), (1, ())])
+def test_each_way_reaches_the_leaves_that_the_splits_spell(
+    spark, tmp_path, monkeypatch, configured, way, seed, classes
+):
+    allow_only(monkeypatch, way)
+    configured("spark.sql.session.timeZone", ["Europe/London", "Asia/Kathmandu"][seed])
+    configured("spark.sql.ansi.enabled", bool(seed))
+    columns = STEPPABLE if way == "steps" else EVERY_TYPE
+    tree, rows = random_tree(seed, 20 if seed else 40, classes, bool(seed), columns), random_rows(seed, 600, columns)
+    model = made_model(tree, leafCol="leaf", **({} if classes else {"varianceCol": "spread"}))
+    scored = model.transform(frame_of(spark, rows, tmp_path))
+    assert way_of(scored) == way
+    assert scored.columns[: rows.num_columns] == rows.column_names
+
+    found = scored.select(scored.columns[rows.num_columns :]).collect()
+    leaves = [plain_leaf(tree, row) for row in rows.to_pylist()]
+    assert [row.leaf for row in found] == leaves
+    assert [row.prediction for row in found] == tree.predictions[leaves].tolist()
+    if classes:
+        assert [row.probability for row in found] == [Vectors.dense(shares) for shares in tree.value[leaves]]
+        assert all(row.rawPrediction == row.probability for row in found)
+    else:
+        assert [row.spread for row in found] == tree.variance[leaves].tolist()
+
+
+@pytest.mark.parametrize(
+    ("make", "way"),
+    [
+        (lambda: bushy_tree(1), "case"),
+        (lambda: bushy_tree(32), "case"),
+        (lambda: bushy_tree(1024), "steps"),
+        (lambda: bushy_tree(100_000), "python"),
+        (lambda: chain_tree(3000), "python"),
+    ],
+)
+def test_trees_of_any_size_score_and_can_be_filtered_on(spark, tmp_path, make, way):
+    tree, random = make(), np.random.default_rng(0)
+    rows = pa.table({"x": random.random(300) * 3100, **{f"x{i}": random.random(300) for i in range(4)}})
+    scored = made_model(tree, leafCol="leaf").transform(frame_of(spark, rows, tmp_path))
+    leaves = tree.leaves(rows)
+    kept = scored.where(F.col("prediction") == tree.predictions[leaves[0]]).select("leaf").collect()
+    assert [row.leaf for row in kept] == leaves[tree.label[leaves] == tree.label[leaves[0]]].tolist()
+    assert way_of(scored) == way
+
+
+def test_widened_types_compare_exactly(spark, tmp_path):
+    columns = [column for column in COLUMNS if column[0].name in ("x", 'big "n"', "price${x}", "zip")]
+    tree = random_tree(2, 30, columns=columns)
+    rows = random_rows(2, 300, columns).set_column(1, 'big "n"', pa.array([-1.5, 0.5, 2.5, 2.6, math.nan] * 60))
+    kinds = [pa.float64(), pa.float64(), pa.decimal128(38, 20), pa.int64()]
+    rows = rows.cast(pa.schema(zip(rows.column_names, kinds)))
+    scored = made_model(tree, leafCol="leaf").transform(frame_of(spark, rows, tmp_path))
+    assert [row.leaf for row in scored.collect()] == [plain_leaf(tree, row) for row in rows.to_pylist()]
+
+
+def test_dense_sparse_and_null_vectors(spark):
+    plain = bushy_tree(16)
+    values = np.random.default_rng(0).random((40, 4)) * np.random.default_rng(1).integers(2, size=(40, 4))
+    vectors = [Vectors.sparse(4, {i: x for i, x in enumerate(row) if x}) for row in values[:20]]
+    frame = spark.createDataFrame([(vector,) for vector in [*vectors, *map(Vectors.dense, values[20:]), None]], ["v"])
+    table = pa.table({f"x{i}": [*values[:, i], None] for i in range(4)})
+    model = made_model(on_vector(plain, "v"), leafCol="leaf")
+    assert [row.leaf for row in model.transform(frame).collect()] == plain.leaves(table).tolist()
+    with pytest.raises(Exception, match="vectors of 4 values"):
+        model.transform(spark.createDataFrame([(Vectors.sparse(3, {}),)], ["v"])).collect()
+
+
+@pytest.mark.parametrize(("order", "words"), [("1023", r"Slot 0 .* was 'x0'"), ("012", "4 values.*has 3")])
+def test_a_vector_assembled_differently_is_refused(spark, order, words):
+    frame = spark.range(1).selectExpr(*(f"0D AS x{i}" for i in range(4)))
+    assembled = VectorAssembler(inputCols=[f"x{i}" for i in order], outputCol="features").transform(frame)
+    with pytest.raises(SparkCartError, match=words):
+        made_model(on_vector(bushy_tree(16))).transform(assembled)
+
+
+def test_names_follow_sparks_case_rule_and_other_columns_are_untouched(spark, configured):
+    model = made_model(chain_tree(2), leafCol="leaf", probabilityCol="", rawPredictionCol="", predictionCol="")
+    frame = spark.range(1).selectExpr("1 AS twin", "2 AS twin", "9 AS X", "9007199254740993 AS `a.b`")
+    scored = model.transform(frame)
+    assert scored.schema.fields[:4] == frame.schema.fields
+    assert tuple(scored.first()) == (1, 2, 9, 2**53 + 1, 4)
+    configured("spark.sql.caseSensitive", True)
+    with pytest.raises(SparkCartError, match="'x'"):
+        model.transform(frame)
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings", "words"),
+    [
+        (["1D AS y"], {}, "'x'"),
+        (["1D AS x", "2D AS X"], {}, "'x'"),
+        (["'1' AS x"], {}, "'x' was double in training, but is string"),
+        (["1D AS x", "0 AS Prediction"], {}, "predictionCol is 'prediction', but the table already"),
+        (["1D AS x"], {"leafCol": "probability"}, "so is probabilityCol"),
+    ],
+)
+def test_unusable_tables_are_refused_by_transform_itself(spark, columns, settings, words):
+    with pytest.raises(SparkCartError, match=words):
+        made_model(chain_tree(2), **settings).transform(spark.range(1).selectExpr(*columns))
+
+
+def test_unseen_levels_can_be_an_error(spark):
+    model = made_model(random_tree(0, 1, columns=[COLUMNS[7]]), unseenLevels="error")
+    assert len(model.transform(spark.sql("VALUES ('S'), (NULL) AS t(size)")).collect()) == 2
+    lazy = model.transform(spark.sql("SELECT 'XL' AS size"))
+    with pytest.raises(Exception, match="'size' holds 'XL'"):
+        lazy.collect()
+    with pytest.raises(SparkCartError, match="'size' holds 'XL'"):
+        model.predict({"size": "XL"})
+
+
+def test_index_to_string_reads_the_class_names(spark):
+    tree = chain_tree(1)
+    tree = replace(tree, target=replace(tree.target, class_names=("stay", "go")), label=np.array([0, 0, 1]))
+    scored = made_model(tree).transform(spark.sql("VALUES (0D), (1D) AS t(x)"))
+    named = IndexToString(inputCol="prediction", outputCol="name").transform(scored)
+    assert [row.name for row in named.collect()] == ["stay", "go"]
+
+
+@pytest.mark.parametrize("way", ["case", "steps", "python"])
+def test_streams(spark, tmp_path, monkeypatch, way):
+    allow_only(monkeypatch, way)
+    pq.write_table(pa.table({"x": [0.0, 1.0, 2.0]}), tmp_path / "rows.parquet")
+    stream = spark.readStream.schema("x double").parquet(str(tmp_path))
+    scored = made_model(chain_tree(2), leafCol="leaf").transform(stream)
+    query = scored.writeStream.format("memory").queryName(f"scored_{way}").trigger(availableNow=True).start()
+    assert query.awaitTermination(120)
+    assert [row.leaf for row in spark.table(f"scored_{way}").collect()] == [1, 3, 4]
