@@ -1,6 +1,7 @@
 """Fits without a JVM. With a small maxMemoryInMB they take the distributed path, over partitions held in lists."""
 
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -80,7 +81,7 @@ def describe(field, settings):
     levels = tuple(settings.ordinal_cols.get(field.name, ()))
     kind = Kind.ORDINAL if levels else Kind.NOMINAL if field.name in settings.categorical_cols else kind
     optional = dtype == "string" and not levels and settings.features_cols is None
-    return Input(Feature(field.name, kind, dtype, levels), "x" + field.name, may_be_identifier=optional)
+    return Input(Feature(field.name, kind, dtype, levels), "x" + field.name, is_default_text=optional)
 
 
 def prepared(table, regression=False, partitions=3, passes=None, **given):
@@ -96,7 +97,7 @@ def prepared(table, regression=False, partitions=3, passes=None, **given):
     sources = {column.source: column.feature.name for column in inputs} | roles
     renamed = pa.table({source: table[name] for source, name in sources.items()})
     ends = np.linspace(0, len(table), partitions + 1).astype(int)
-    parts = [renamed.slice(start, stop - start).to_batches(10_000) for start, stop in zip(ends, ends[1:])]
+    parts = [renamed.slice(start, stop - start).to_batches(10_000) for start, stop in pairwise(ends)]
     return ListStore(parts, [] if passes is None else passes), plan, settings
 
 

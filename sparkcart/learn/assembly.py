@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparkcart.errors import SparkCartError
 from sparkcart.learn import descriptions as d
@@ -70,9 +71,7 @@ class Tallied:
         weight = totals[:, outcome.present] @ outcome.growing_factors
 
         conditions, scales = self.router.conditions.copy(), self.packed.columns.scales
-        thresholds = np.full(len(conditions), None, object)
-        for scale, here in _cuts_by_column(self.draft, scales):
-            thresholds[here] = scale.thresholds(conditions["cut"][here], conditions["above"][here])
+        thresholds = thresholds_of(conditions, scales, self.router.first[list(self.draft.given_thresholds)])
         for node, threshold in self.draft.given_thresholds.items():
             thresholds[self.router.first[node]] = threshold
         is_ordinal = np.array([scale.feature.kind is Kind.ORDINAL for scale in scales])
@@ -108,8 +107,9 @@ def tallied(packed: Packed, rules: Rules, grown: Draft, held: int, loss: str) ->
         )
     # Held rows may lie between a cut's two values, and must go the way that the threshold will send them.
     routed, _ = draft.in_order()
-    conditions = routed.router().conditions
-    for scale, here in _cuts_by_column(routed, packed.columns.scales):
+    tree = routed.router()
+    conditions, given = tree.conditions, tree.first[list(routed.given_thresholds)]
+    for scale, here in _cuts_by_column(conditions, packed.columns.scales, given):
         conditions["cut"][here] = scale.cuts(conditions["cut"][here], conditions["above"][here])
     growing, held_rows = (
         d.summed_up(rules, draft.nodes["left"], rows) for rows in tally(packed.table, rules, routed, held)
@@ -117,12 +117,18 @@ def tallied(packed: Packed, rules: Rules, grown: Draft, held: int, loss: str) ->
     return Tallied(packed, rules, draft, growing, held_rows, loss)
 
 
-def _cuts_by_column(draft: Draft, scales: list[Scale]) -> list[tuple[Scale, np.ndarray]]:
-    """Each column's conditions that are cuts, but for those given by hand."""
-    tree = draft.router()
-    found = tree.conditions["form"] == CUT
-    found[tree.first[list(draft.given_thresholds)]] = False
+def thresholds_of(conditions: np.ndarray, scales: list[Scale], given: ArrayLike) -> np.ndarray:
+    """None for a condition that is no cut, or whose position is among those `given` by hand."""
+    thresholds = np.full(len(conditions), None, object)
+    for scale, here in _cuts_by_column(conditions, scales, given):
+        thresholds[here] = scale.thresholds(conditions["cut"][here], conditions["above"][here])
+    return thresholds
+
+
+def _cuts_by_column(conditions: np.ndarray, scales: list[Scale], given: ArrayLike) -> list[tuple[Scale, np.ndarray]]:
+    found = conditions["form"] == CUT
+    found[np.asarray(given, np.int64)] = False
     cuts = np.flatnonzero(found)
-    cuts = cuts[np.argsort(tree.conditions["column"][cuts], kind="stable")]
-    columns, firsts = np.unique(tree.conditions["column"][cuts], return_index=True)
+    cuts = cuts[np.argsort(conditions["column"][cuts], kind="stable")]
+    columns, firsts = np.unique(conditions["column"][cuts], return_index=True)
     return [(scales[column], here) for column, here in zip(columns, np.split(cuts, firsts[1:]))]

@@ -75,6 +75,7 @@ class Census:
     groups: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # the least hashes of groupCol
     distinct: dict[int, Distinct] = field(default_factory=dict)  # by input
     least_integers: set[tuple[int, int]] = field(default_factory=set)  # (input, value), for the two least of 64 bits
+    unlike_label: set[int] = field(default_factory=set)  # inputs that an indexed label was not made from
     samples: list[Sample] = field(default_factory=list)
 
     @property
@@ -90,6 +91,7 @@ class Census:
         self.least, self.greatest = min(self.least, other.least), max(self.greatest, other.greatest)
         self.problems |= other.problems
         self.folds |= other.folds
+        self.unlike_label |= other.unlike_label
         self.least_integers |= other.least_integers
         self.groups = least_hashes([self.groups, other.groups])
         for label, weight in other.classes.items():

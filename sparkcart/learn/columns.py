@@ -66,10 +66,10 @@ def resolve_columns(plan: Plan, census: Census, raw: Store, max_bins: int | None
         scale = Scale(column.feature, column.scale)
         if column.by_dictionary:
             distinct = census.distinct[position]
-            if (
-                column.may_be_identifier
-                and distinct.count >= _IDENTIFIER_SHARE * distinct.rows >= _IDENTIFIER_ROWS * 0.9
-            ):
+            if plan.target.class_names and column.is_default_text and position not in census.unlike_label:
+                found.excluded[column.feature.name] = "the label was indexed from it"
+                continue
+            if column.is_default_text and distinct.count >= _IDENTIFIER_SHARE * distinct.rows >= _IDENTIFIER_ROWS * 0.9:
                 found.excluded[column.feature.name] = "it looks like an identifier: nearly every value is distinct"
                 continue
             values = (

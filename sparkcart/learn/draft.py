@@ -125,10 +125,10 @@ class Draft:
             size += len(nodes[-1])
         self._extend(nodes, parts)
 
-    def in_order(self, splits: np.ndarray | None = None) -> tuple["Draft", np.ndarray]:
+    def in_order(self, splits: np.ndarray | None = None, start: int = 0) -> tuple["Draft", np.ndarray]:
         """The draft numbered breadth-first with only the `splits` in this mask, and each node's former id."""
         structure = self.router()
-        kept, left = reachable(structure.left, structure.left >= 0 if splits is None else splits)
+        kept, left = reachable(structure.left, structure.left >= 0 if splits is None else splits, start)
         new_ids = np.full(len(self), -1)
         new_ids[kept[left >= 0]] = np.flatnonzero(left >= 0)
         conditions = structure.conditions[new_ids[structure.conditions["node"]] >= 0]

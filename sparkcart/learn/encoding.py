@@ -78,7 +78,7 @@ class Encoder:
     def unchanged(self, raw: Block) -> dict:
         """The raw block's fields that need not be written again."""
         changed = {*self.plan.listed, *self.grid_edges}
-        return {name: raw.get(name) for name, group in self.plan.key_fields.items() if changed.isdisjoint(group)}
+        return {name: raw.unread(name) for name, group in self.plan.key_fields.items() if changed.isdisjoint(group)}
 
     def records(self, raw: Block) -> Records:
         """Their tags are the hashes of their groups if there is a groupCol, else of the rows."""

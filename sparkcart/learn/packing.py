@@ -15,7 +15,7 @@ from sparkcart.learn.hashing import add_hashes, level_hashes
 from sparkcart.learn.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT, Plan
 from sparkcart.learn.store import STAMP, Block, Emit
 from sparkcart.limits import MAX_CLASSES
-from sparkcart.tree.keys import LOWEST, decimal_words, float_keys, plain_levels, write_keys
+from sparkcart.tree.keys import LOWEST, decimal_words, float_keys, level_keys, plain_levels, write_keys
 from sparkcart.tree.routing import HIGHEST, MISSING
 
 ROLES, DICTIONARIES = "roles", "dictionaries"  # a raw block's fields beside its keys
@@ -119,6 +119,10 @@ def _block(plan: Plan, batches: list[pa.RecordBatch], sample_limit: int) -> tupl
         values = united([dictionaries[position]], LISTED_LEVELS)
         census.distinct[position] = Distinct(values, least_hashes([levels]), copies[out >= 0].sum())
         add_hashes(stamped, np.append(levels, MISSING)[out], column.feature.name)
+        if plan.target.class_names and column.is_default_text:
+            indexes = roles[LABEL] if plan.regression else dictionaries[LABEL].to_numpy(False)[roles[LABEL]]
+            if not _spells(dictionaries[position], out, plan.target.class_names, indexes):
+                census.unlike_label.add(position)
     for role in (LABEL, FOLD, GROUP):
         if role in dictionaries or role == GROUP in roles:
             add_hashes(stamped, level_hashes(dictionaries[role])[roles[role]] if role != GROUP else roles[role], role)
@@ -130,6 +134,12 @@ def _block(plan: Plan, batches: list[pa.RecordBatch], sample_limit: int) -> tupl
     for name, group in plan.key_fields.items():
         block[name], first = keys[first : first + len(group)], first + len(group)
     return block, census
+
+
+def _spells(levels: pa.Array, keys: np.ndarray, names: tuple[str, ...], indexes: np.ndarray) -> bool:
+    """Whether a StringIndexer with these names would turn the text into the indexes. It may give others the last."""
+    unknown = len(names) - 1
+    return bool((np.append(level_keys(levels, pa.array(names), unknown), unknown)[keys] == indexes).all())
 
 
 def _numbered(values: pa.Array) -> tuple[pa.Array, np.ndarray]:

@@ -55,7 +55,7 @@ class Selection:
         for block in blocks:
             records = self.layout.records(block)
             groups = places(self.tree, self.ids, records, self.held)
-            yield grouped(rules, records, block[CODES] if CODES in block else NO_CODES, groups, len(self.ids))
+            yield grouped(rules, records, block.get(CODES, NO_CODES), groups, len(self.ids))
 
 
 class StoredFrontier:

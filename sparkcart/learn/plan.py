@@ -20,7 +20,7 @@ class Input:
     slot: int | None = None  # if that column holds lists
     scale: int = 0  # a decimal's keys are its digits at this scale...
     ranked: bool = False  # ...unless they pass 64 bits: then they are its ranks
-    may_be_identifier: bool = False
+    is_default_text: bool = False  # left out if it is an identifier, or what the label was indexed from
 
     @property
     def by_dictionary(self) -> bool:
@@ -36,6 +36,7 @@ class Plan:
     roles: dict[str, str]  # LABEL and so on -> the user's name of the column
     widths: dict[str, int] = field(default_factory=dict)  # of the columns that hold lists
     excluded: dict[str, str] = field(default_factory=dict)  # column -> the reason
+    expressions: dict[str, str] = field(default_factory=dict)  # the SQL that gives each of the batches' columns
 
     @cached_property
     def plain(self) -> list[int]:

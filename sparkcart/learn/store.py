@@ -15,7 +15,13 @@ class Unread(ABC):
 
 
 class Block(dict[str, Any]):
-    """Some thousands of rows, as named fields. `get` leaves a field unread."""
+    """Some thousands of rows, as named fields."""
+
+    def unread(self, name: str) -> Any:
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)

@@ -202,10 +202,10 @@ def tiers(left: np.ndarray) -> list[slice]:
     return found
 
 
-def reachable(left: np.ndarray, splits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes reached from node 0 through `splits`, breadth-first, and their left children in that numbering."""
+def reachable(left: np.ndarray, splits: np.ndarray, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes reached from `start` through `splits`, breadth-first, and their left children in that numbering."""
     splits = splits & (left >= 0)
-    found = [np.zeros(1, np.int64)]
+    found = [np.array([start])]
     while len(inner := found[-1][splits[found[-1]]]):
         found.append((left[inner, None] + (0, 1)).ravel())
     kept = np.concatenate(found)

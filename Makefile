@@ -1,0 +1,36 @@
+VENV ?= .venv
+PYTHON := $(abspath $(VENV))/bin/python
+INSTALLED := $(VENV)/.installed
+export PYSPARK_PYTHON := $(PYTHON)
+
+.PHONY: test lint bench install java clean
+
+test: $(INSTALLED)
+	timeout 1500 $(PYTHON) -m pytest
+
+lint: $(INSTALLED)
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+	$(VENV)/bin/lint-imports
+
+# make bench ONLY="binary wide" runs some of the cases; make bench ONLY=--list names them.
+bench: $(INSTALLED)
+	$(PYTHON) -m pip install --quiet --editable ".[bench]"
+	timeout 4h $(PYTHON) -m benchmarks $(ONLY)
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml | java
+	python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet --editable ".[test]"
+	touch $@
+
+java:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { \
+		echo "Spark needs Java 17 or later, and none was found. Install it, or set JAVA_HOME." >&2; exit 1; }
+
+clean:
+	rm -rf .venv .venv-* out build dist
+
+include make/*.mk

@@ -1,0 +1,83 @@
+"""What a fit needs to know of the Spark application that it runs in."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame, SparkSession
+
+# Set to "false", it makes local mode move blocks through the JVM as a cluster does.
+LOCAL_FILES = "spark.sparkcart.localFiles"
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def cores(spark: SparkSession) -> int:
+    if not is_connect(spark):
+        return spark.sparkContext.defaultParallelism
+    local = re.fullmatch(r"local\[(\d+)(,\d+)?\]", spark.conf.get("spark.master", None) or "")
+    return int(local[1]) if local else shuffle_partitions(spark)
+
+
+def shuffle_partitions(spark: SparkSession) -> int:
+    given = str(spark.conf.get("spark.sql.shuffle.partitions"))
+    return int(given) if given.isdigit() else 200  # some hosts say "auto"
+
+
+def shared_scratch(spark: SparkSession) -> str | None:
+    """A folder that the driver and all tasks see, if there is one. Spark deletes it when it stops."""
+    if is_connect(spark) or spark.conf.get(LOCAL_FILES, "true") == "false":
+        return None
+    if not re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master):
+        return None
+    from pyspark import SparkFiles
+
+    return SparkFiles.getRootDirectory()
+
+
+def estimated_bytes(df: DataFrame) -> int:
+    """The size of the files that the table is read from; 0 where that cannot be seen."""
+    if is_connect(df.sparkSession):
+        return 0
+    frame: Any = df
+    leaves = frame._jdf.queryExecution().optimizedPlan().collectLeaves()
+    sizes = (int(str(leaves.apply(i).stats().sizeInBytes())) for i in range(min(leaves.size(), 100)))
+    return sum(size for size in sizes if size < 1 << 60)
+
+
+@contextmanager
+def labelled(spark: SparkSession, label: str) -> Iterator[None]:
+    """Names this thread's jobs in the Spark UI. Connect has no way to."""
+    if is_connect(spark):
+        yield
+        return
+    context: Any = spark.sparkContext
+    before = context.getLocalProperty("spark.job.description")
+    context.setLocalProperty("spark.job.description", f"sparkcart: {label}")
+    try:
+        yield
+    finally:
+        context.setLocalProperty("spark.job.description", before)
+
+
+def partition_keys(count: int) -> list[int]:
+    """For each of `count` partitions, a bigint that `repartition` sends there. Spark hashes with Murmur3, seed 42."""
+
+    def rotated(bits: np.ndarray, by: int) -> np.ndarray:
+        return (bits << np.uint32(by)) | (bits >> np.uint32(32 - by))
+
+    tried = np.arange(40 * count, dtype=np.uint32)
+    state = np.full(len(tried), 42, np.uint32)
+    for word in (tried, tried * np.uint32(0)):
+        word = rotated(word * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
+        state = rotated(state ^ word, 13) * np.uint32(5) + np.uint32(0xE6546B64)
+    state ^= np.uint32(8)
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        state = (state ^ (state >> np.uint32(shift))) * np.uint32(factor)
+    keys = np.zeros(count, np.int64)
+    keys[state.view(np.int32)[::-1] % count] = tried[::-1]
+    return keys.tolist()

@@ -1,0 +1,109 @@
+"""Spark's types and MLlib's column metadata, as features."""
+
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from pyspark.sql import types as T
+
+from sparkcart.errors import SparkCartError
+from sparkcart.limits import MAX_LEVELS
+from sparkcart.tree.schema import Feature, Kind, Level, spelling
+
+SUPPORTED = "numeric, decimal, boolean, string, date or timestamp"
+
+_KINDS = {
+    (T.FloatType, T.DoubleType): Kind.FLOAT,
+    (T.IntegralType, T.DecimalType): Kind.EXACT,
+    (T.StringType, T.CharType, T.VarcharType, T.BooleanType): Kind.NOMINAL,
+    (T.DateType,): Kind.DATE,
+    (T.TimestampType, T.TimestampNTZType): Kind.TIMESTAMP,
+}
+
+
+def is_vector(field: T.StructField) -> bool:
+    return type(field.dataType).__name__ == "VectorUDT"
+
+
+def plain_feature(field: T.StructField) -> Feature | None:
+    """None for a type that cannot be an input."""
+    kind = next((kind for types, kind in _KINDS.items() if isinstance(field.dataType, types)), None)
+    if kind is None:
+        return None
+    is_text = kind is Kind.NOMINAL and not isinstance(field.dataType, T.BooleanType)
+    return Feature(field.name, kind, "string" if is_text else field.dataType.simpleString())
+
+
+def column_feature(field: T.StructField) -> Feature | None:
+    feature, attribute = plain_feature(field), field.metadata.get("ml_attr", {})
+    if feature and feature.kind is Kind.FLOAT and attribute.get("type") == "nominal":
+        return _indexed(feature, attribute)
+    return feature
+
+
+def vector_size(field: T.StructField) -> int | None:
+    group = field.metadata.get("ml_attr", {})
+    return group.get("num_attrs") or sum(map(len, group.get("attrs", {}).values())) or None
+
+
+def slot_features(field: T.StructField, size: int) -> list[Feature]:
+    described = field.metadata.get("ml_attr", {}).get("attrs", {})
+    attributes = {one["idx"]: (kind, one) for kind, listed in described.items() for one in listed}
+    features = []
+    for slot in range(size):
+        kind, attribute = attributes.get(slot, ("numeric", {}))
+        name = attribute.get("name") or f"{field.name}_{slot}"
+        feature = Feature(name, Kind.FLOAT, "double", vector=field.name, slot=slot)
+        features.append(_indexed(feature, attribute) if kind == "nominal" else feature)
+    return features
+
+
+def _indexed(feature: Feature, attribute: dict[str, Any]) -> Feature:
+    """A column that an indexer or a bucketizer wrote."""
+    names = tuple(attribute.get("vals", ()))
+    levels = tuple(map(float, range(min(len(names) or attribute.get("num_vals", 0), MAX_LEVELS))))
+    kind = Kind.ORDINAL if attribute.get("ord") and levels else Kind.NOMINAL
+    return replace(feature, kind=kind, levels=levels, level_names=names[: len(levels)])
+
+
+def as_nominal(feature: Feature) -> Feature:
+    _check_can_have_levels(feature, "categoricalCols")
+    return replace(feature, kind=Kind.NOMINAL)
+
+
+def as_ordinal(feature: Feature, order: list[Any]) -> Feature:
+    _check_can_have_levels(feature, "ordinalCols")
+    indexes = dict(zip(feature.level_names, feature.levels))
+    levels = tuple(indexes[given] if given in indexes else _level(feature, given) for given in order)
+    if not levels or len(set(levels)) < len(levels):
+        raise SparkCartError(f"ordinalCols gives {order} for {feature.name!r}, but must list each level once.")
+    names = dict(zip(feature.levels, feature.level_names))
+    level_names = tuple(names.get(level, spelling(level)) for level in levels) if names else ()
+    return replace(feature, kind=Kind.ORDINAL, levels=levels, level_names=level_names)
+
+
+def _check_can_have_levels(feature: Feature, setting: str) -> None:
+    if feature.kind in (Kind.DATE, Kind.TIMESTAMP):
+        raise SparkCartError(
+            f"{setting} names {feature.name!r}, which is a {feature.dtype}. Cast it to a string first."
+        )
+
+
+def _level(feature: Feature, given: Any) -> Level:
+    """A level as the column holds it."""
+    try:
+        if feature.dtype == "string" and given is not None:
+            return spelling(given)
+        if feature.dtype == "boolean":
+            return {"true": True, "false": False}[spelling(given).lower()]
+        number = Decimal(str(given))
+        if number.is_finite() and feature.dtype in ("float", "double"):
+            return float(np.float32(number)) if feature.dtype == "float" else float(number)
+        if number.is_finite() and feature.dtype.startswith("decimal"):
+            return number
+        if number == int(number):
+            return int(number)
+    except (KeyError, ValueError, ArithmeticError):
+        pass
+    raise SparkCartError(f"ordinalCols lists {given!r} for {feature.name!r}, which is not a {feature.dtype} value.")
