@@ -18,8 +18,8 @@ from sparkcart.report.evaluation import Evaluation, Scores, evaluate_classes, ev
 from sparkcart.report.tally import label_positions
 from sparkcart.spark import storage
 from sparkcart.spark.class_metadata import read_classes
-from sparkcart.spark.columns import quoted, resolve
-from sparkcart.spark.scoring_inputs import name_rule, require_frame
+from sparkcart.spark.columns import name_rule, quoted, resolve
+from sparkcart.spark.scoring_inputs import require_frame
 from sparkcart.spark.tallying import Roles, label_column, tally_classes, tally_errors
 from sparkcart.tree.serialization_document import refusing_damage
 

@@ -58,10 +58,12 @@ def pruning_chart(fitted: Fitted) -> Chart:
     height = np.where(np.isfinite(path.validation_risk[step]), path.validation_risk[step], path.risk[step])
     series.append(Series("chosen", "Chosen", path.leaves[step], height))
 
+    loss = "Expected cost" if fitted.summary.pruning_loss == "cost" else "Squared error of probabilities"
+    loss = "Mean squared error" if fitted.grown.target.is_regression else loss
     most = max(int(path.leaves.max()), 2)
     steps = (1, 2, 5) if most <= 1000 else (1,)
     ticks = {float(n): f"{n:,}" for power in range(8) for each in steps if (n := each * 10**power) <= most}
-    return Chart(Axis("Leaves", 1, most, ticks, logarithmic=True), _fitting("Risk", series), series)
+    return Chart(Axis("Leaves", 1, most, ticks, logarithmic=True), _fitting(loss, series), series)
 
 
 def gains_chart(tables: dict[str, pd.DataFrame], outcome: str) -> Chart:

@@ -12,7 +12,7 @@ def gains_table(tally: Tally, training: Tally, tree: Tree, rules: Rules) -> pd.D
     """From tallies by leaf. The order is the model's, so that new data cannot flatter the curve."""
     score = tree.value[:, tree.target.positive or 0]
     leaves = np.flatnonzero(tree.is_leaf)
-    leaves = leaves[np.argsort(-score[leaves], kind="stable")]
+    leaves = leaves[np.lexsort((-tree.count[leaves], -score[leaves]))]
     rows, weight, outcome = _by_leaf(tally, tree, leaves)
     _, training_weight, training_outcome = _by_leaf(training, tree, leaves)
     share, training_share = weight / weight.sum(), training_weight / training_weight.sum()
@@ -51,7 +51,12 @@ def gains_table(tally: Tally, training: Tally, tree: Tree, rules: Rules) -> pd.D
             "description": list(map(rules.words, leaves.tolist())),
         }
     )
-    table.attrs = {**named, "psi": float(table["psi"].sum()), "rowsWithoutLabel": tally.rows_without_label}
+    table.attrs = {
+        **named,
+        "psi": float(table["psi"].sum()),
+        "psiByChance": float((len(leaves) - 1) * (1 / rows.sum() + 1 / tree.count[0])),
+        "rowsWithoutLabel": tally.rows_without_label,
+    }
     return table
 
 

@@ -40,6 +40,7 @@ def report_html(fitted: Fitted, tree: Tree, training: Tally, new: Tally | None, 
         alpha=fitted.alpha,
         grown_leaves=int(fitted.grown.is_leaf.sum()),
         outcome=outcome,
+        bar_range=_bar_range(tree),
         evaluations=evaluations,
         evaluation=evaluations[main],
         has_new=new is not None,
@@ -65,7 +66,9 @@ def compact_html(tree: Tree) -> str:
         tree,
         steps=steps,
         splits=splits,
-        unfolded=set(_largest_splits(tree, 2 * _FIRST_SPLITS, _COMPACT_SPLITS)),
+        unfolded=splits
+        if len(splits) <= 2 * _FIRST_SPLITS
+        else set(_largest_splits(tree, _FIRST_SPLITS, _FIRST_DEPTH)),
         places={node: place for place, node in enumerate(shown)},
         nodes=_nodes(tree, Rules(tree), np.array(shown)),
     )
@@ -93,8 +96,8 @@ def _environment() -> Environment:
     return environment
 
 
-def _percent(share: float) -> str:
-    return "n/a" if share != share else "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+def _percent(share: float | None) -> str:
+    return "n/a" if share is None or share != share else "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
 def _colours(tree: Tree) -> list[str]:
@@ -124,17 +127,26 @@ def _largest_splits(tree: Tree, most: int, depth: int) -> list[int]:
     return found
 
 
+def _bar_range(tree: Tree) -> tuple[float, float]:
+    """The predictions at a bar's two ends. The outer 1 % of the rows lie beyond, lest they flatten every other bar."""
+    leaves = np.flatnonzero(tree.is_leaf)
+    leaves = leaves[np.argsort(tree.value[leaves, 0])]
+    reached = tree.weight[leaves].cumsum()
+    low, high = tree.value[leaves[np.searchsorted(reached, reached[-1] * np.array([0.01, 0.99]))], 0]
+    return (min(low, 0), high) if low < high else (min(tree.value.min(), 0), tree.value.max())
+
+
 def _nodes(tree: Tree, rules: Rules, nodes: np.ndarray) -> dict[str, list]:
-    """What is drawn of these nodes. A bar is a list of (colour, share); a regression's spans the tree's range."""
+    """What is drawn of these nodes. A bar is a list of (colour, share); a regression's has one entry."""
     target, value = tree.target, tree.value[nodes]
     if target.is_regression:
         predictions = [figure(mean) for mean in value[:, 0].tolist()]
-        low, high = min(tree.value.min(), 0), tree.value.max()
-        value = (value - low) / ((high - low) or 1)
+        low, high = _bar_range(tree)
+        value = np.clip((value - low) / ((high - low) or 1), 0, 1)
     else:
         labels = tree.label[nodes]
         shares = value[np.arange(len(nodes)), labels].tolist()
-        predictions = [f"{target.class_name(label)} {share:.0%}" for label, share in zip(labels.tolist(), shares)]
+        predictions = [f"{target.class_name(label)} ({share:.0%})" for label, share in zip(labels.tolist(), shares)]
     bars: list[list] = [[] for _ in nodes]
     places, colours = np.nonzero(value >= _LEAST_BAR_SHARE)
     for place, colour, share in zip(places.tolist(), colours.tolist(), value[places, colours].round(3).tolist()):

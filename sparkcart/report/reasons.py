@@ -27,11 +27,12 @@ def reasons(contributions: np.ndarray, features: list[Feature], values: list[pa.
         for column, these in zip(cited, np.split(rows[by_column], starts[1:]))
     ]
     amounts = contributions[rows, columns]
+    sizes_told = pa.array(_rounded(np.abs(amounts))).dictionary_encode()  # few are distinct, and writing one is slow
     sentences = pc.binary_join_element_wise(
         pa.chunked_array(facts, pa.string()).combine_chunks().take(np.argsort(by_column)),
         pc.if_else(amounts > 0, "raises", "lowers"),
         f"{outcome_words(target)} by",
-        pa.array(_rounded(np.abs(amounts))).cast(pa.string()),
+        sizes_told.dictionary.cast(pa.string()).take(sizes_told.indices),
         " ",
     )
     return pa.ListArray.from_arrays(offsets, sentences)

@@ -101,13 +101,14 @@ def training_tally(tree: Tree, shrunk: bool, weight_col: str | None) -> Tally:
 
 
 def _plain_means(tree: Tree) -> np.ndarray:
-    """Each node's mean before shrinkage. A split's gain is pL pR times the squared gap between its children."""
+    """Each node's mean before shrinkage. The variance that a split removes is pL pR times its children's gap²."""
     means = tree.predictions.copy()
     for tier in tiers(tree.left):
         nodes = tier.start + np.flatnonzero(~tree.is_leaf[tier])
         left = tree.left[nodes]
         share = tree.weight[left] / tree.weight[nodes]
-        gap = np.sqrt(tree.gain[nodes] / (share * (1 - share)))
+        removed = tree.variance[nodes] - share * tree.variance[left] - (1 - share) * tree.variance[left + 1]
+        gap = np.sqrt(np.divide(removed, share * (1 - share), np.zeros(len(nodes)), where=removed > 0))
         gap *= np.sign(tree.predictions[left + 1] - tree.predictions[left])
         means[left], means[left + 1] = means[nodes] - (1 - share) * gap, means[nodes] + share * gap
     return means

@@ -17,7 +17,8 @@ from sparkcart.report.page import report_html
 from sparkcart.report.tally import Tally, training_tally
 from sparkcart.spark import scoring
 from sparkcart.spark.class_metadata import has_priors
-from sparkcart.spark.scoring_inputs import name_rule, require_frame
+from sparkcart.spark.columns import name_rule
+from sparkcart.spark.scoring_inputs import require_frame
 from sparkcart.spark.tallying import Roles, tally_classes, tally_errors
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.tree import Tree

@@ -41,6 +41,14 @@ def test_training_is_stable_against_itself():
     assert table.description.tolist() == [Rules(tree).words(leaf) for leaf in table.leaf]
 
 
+def test_chance_is_the_index_of_two_samples_from_one_population():
+    tree, random = random_tree(2, 10), np.random.default_rng(0)
+    shares, training_rows = tree.share[tree.is_leaf], tree.count[0]
+    now, then = (random.multinomial(rows, shares, 500) / rows for rows in (900, training_rows))
+    simulated = ((now - then) * np.log(now / then)).sum(1).mean()
+    assert gains(tree, *sample(tree, 900)).attrs["psiByChance"] == pytest.approx(simulated, rel=0.1)
+
+
 def test_an_empty_leaf_stays_in_the_table_with_a_finite_index():
     tree = random_tree(1, 1)
     empty = gains(tree, [1] * 100, ["no"] * 100).set_index("leaf").loc[2]

@@ -86,6 +86,14 @@ def test_a_large_tree_draws_little_and_any_leaf_can_be_found(show):
     assert 19_998 in drawn(page)
 
 
+def test_rules_can_be_listed_by_size(show):
+    tree = random_tree(1, 60)
+    page = show(page_of(tree))
+    page.select_option("#order", "rows")
+    listed = [int(leaf) for leaf in page.locator("#rules tr:not([hidden]) a").all_inner_texts()]
+    assert tree.count[listed].tolist() == sorted(tree.count[tree.is_leaf], reverse=True)[:25]
+
+
 def test_markup_in_names_stays_text(show):
     page = show(page_of(marked_up(), with_rows=True))
     page.click("#node-1 .card")

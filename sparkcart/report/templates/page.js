@@ -52,7 +52,7 @@ function drawNode(into, node, x, y) {
   box.classList.toggle("selected", node === selected);
   box.style.cssText = `left:${x}px;top:${y}px;width:${WIDTH}px;height:${HEIGHT}px`;
   const card = add(box, "button", "card");
-  card.title = `Node ${node}: ${nodes.branch[node]}`;
+  card.title = `Node ${node}: ${nodes.branch[node]} → ${nodes.prediction[node]}`;
   card.onclick = () => change(node, ".card", () => select(node));
   add(card, "b", "", nodes.branch[node]);
   const bar = add(card, "span", "bar");
@@ -131,8 +131,8 @@ byId("fold").onclick = redrawAfter(() => {
 });
 byId("reset").onclick = redrawAfter(() => (unfolded = new Set(nodes.open)));
 
-const rules = [...document.querySelectorAll("#rules tbody tr")];
-let mostRules = RULES_AT_FIRST;
+const body = document.querySelector("#rules tbody"), byScore = [...body.rows];
+let rules = byScore, mostRules = RULES_AT_FIRST;
 
 function listRules() {
   const wanted = byId("search").value.toLowerCase();
@@ -146,11 +146,17 @@ function listRules() {
 }
 
 byId("search").oninput = listRules;
+byId("order").onchange = (event) => {
+  const size = (row) => Number(row.cells[3].textContent.replaceAll(",", ""));
+  rules = event.target.value === "score" ? byScore : [...byScore].sort((a, b) => size(b) - size(a));
+  for (const row of rules) body.append(row);
+  listRules();
+};
 byId("more").onclick = () => {
   mostRules *= 4;
   listRules();
 };
-document.querySelector("#rules tbody").onclick = (event) => {
+body.onclick = (event) => {
   if (event.target.tagName !== "A") return;
   event.preventDefault();
   const leaf = Number(event.target.textContent);
