@@ -1,0 +1,84 @@
+"""What the commands print."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from sparkcart.export.rules import Rules
+from sparkcart.export.words import prediction_text
+from sparkcart.report.evaluation import figure
+from sparkcart.report.text import debug_string
+from sparkcart.tree.fitted import Fitted
+from sparkcart.tree.tree import Tree
+
+_MOST_NODES = 127
+_MOST_LEAVES = 32
+_GAINS_COLUMNS = {
+    "leaf": ("leaf", str),
+    "rows": ("rows", "{:,}".format),
+    "events": ("events", "{:,.0f}".format),
+    "responseRate": ("rate", "{:.1%}".format),
+    "trainingRate": ("in training", "{:.1%}".format),
+    "mean": ("mean", figure),
+    "trainingMean": ("in training", figure),
+    "lift": ("lift", "{:.2f}".format),
+    "cumulativeShare": ("cum. rows", "{:.1%}".format),
+    "cumulativeGain": ("cum. gain", "{:.1%}".format),
+}
+
+
+def tree_text(tree: Tree) -> str:
+    """The whole tree, or the top of one too long for a log."""
+    if len(tree) <= _MOST_NODES:
+        return debug_string(tree).rstrip()
+    depth = int(tree.depths[_MOST_NODES]) - 1
+    headline = debug_string(tree).partition("\n")[0]
+    top = debug_string(tree.keeping(tree.depths < depth)).partition("\n")[2]
+    return (
+        f"{headline}\n{top}Shown to depth {depth}, so some nodes marked * split further. `sparkcart show` prints all."
+    )
+
+
+def validation_text(fitted: Fitted) -> str:
+    seen, path, step = fitted.summary, fitted.path, fitted.step
+    regression = fitted.tree.target.is_regression
+    loss = (
+        "Mean squared error"
+        if regression
+        else {"brier": "Gini (Brier) risk", "cost": "Expected cost"}[seen.pruning_loss]
+    )
+    lines = [f"{loss}, from {seen.rows:,} rows", f"  {'in training':<26}{figure(path.risk[step])}"]
+    risk = path.validation_risk[step]
+    if math.isnan(risk):
+        return "\n".join([*lines, "  not validated, as pruning is 'none' or at a given ccpAlpha"])
+    how = f"{seen.folds}-fold cross-validation" if seen.pruning == "cv" else "validation rows"
+    root = f"  (RMSE {figure(math.sqrt(risk))})" if regression else ""
+    lines.append(f"  {how:<26}{figure(risk)} ± {figure(path.standard_error[step], 2)}{root}")
+    if path.leaves[-1] == 1:
+        lines.append(f"  {'with no splits':<26}{figure(path.validation_risk[-1])}")
+    return "\n".join(lines)
+
+
+def gains_text(gains: pd.DataFrame, new_rows: bool, most: int | None = _MOST_LEAVES) -> str:
+    shown = gains.head(most or len(gains))
+    columns = [
+        [title, *("" if pd.isna(value) else spell(value) for value in shown[name])]  # type: ignore[operator]
+        for name, (title, spell) in _GAINS_COLUMNS.items()
+        if name in shown and (new_rows or not name.startswith("training"))
+    ]
+    aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
+    event = f" for {gains.attrs['positiveClass']}" if "positiveClass" in gains.attrs else ""
+    rows = f"new rows (stability index {gains.attrs['psi']:.3f})" if new_rows else "the training rows"
+    lines = [f"Gains{event}, on {rows}", *map("  ".join, zip(*aligned, ["rule", *shown["description"]]))]
+    if len(shown) < len(gains):
+        lines.append(f"The first {len(shown)} of {len(gains):,} leaves. The report has the rest.")
+    return "\n".join(lines)
+
+
+def rules_text(tree: Tree) -> str:
+    rules = Rules(tree)
+    return "\n".join(
+        f"{leaf}) {prediction_text(tree, leaf)} ({tree.count[leaf]:,} rows): {rules.words(leaf)}"
+        for leaf in np.flatnonzero(tree.is_leaf).tolist()
+    )

@@ -1,0 +1,51 @@
+"""Shows the log on standard error: progress as a bar on a terminal, and as lines elsewhere."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+log = logging.getLogger("sparkcart")
+
+
+def announce(step: str) -> None:
+    """A step whose share done is not known."""
+    log.info(step, extra={"progress": (step, None)})
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    with ExitStack() as stack:
+        handler: logging.Handler
+        if sys.stderr.isatty():
+            columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+            bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            handler = _BarHandler(stack.enter_context(bar))
+        else:
+            handler = logging.StreamHandler(sys.stderr)
+            handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        stack.callback(log.setLevel, log.level)
+        stack.callback(log.removeHandler, handler)
+        log.setLevel(logging.INFO)
+        log.addHandler(handler)
+        yield
+
+
+class _BarHandler(logging.Handler):
+    def __init__(self, bar: Progress) -> None:
+        super().__init__()
+        self._bar = bar
+        self._task = bar.add_task("Starting Spark", total=None)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if hasattr(record, "progress"):
+            text, share = record.progress
+            (task,) = self._bar.tasks
+            task.total = None if share is None else 1.001  # rich stops the clock of a task that reaches its total
+            self._bar.update(self._task, description=text, completed=share or 0)
+        else:
+            style = "yellow" if record.levelno >= logging.WARNING else "dim"
+            self._bar.console.print(record.getMessage(), style=style, markup=False, highlight=False, emoji=False)

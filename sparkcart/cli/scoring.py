@@ -1,0 +1,89 @@
+"""The score job."""
+
+import re
+from collections import Counter
+
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame, Observation
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, BinaryType, DataType, MapType, StringType, StructType
+
+from sparkcart.cli.config import read_settings
+from sparkcart.cli.csv.columns import Wanted
+from sparkcart.cli.destinations import check_apart, check_free, check_holds_scores, write_whole
+from sparkcart.cli.inspection import load_model
+from sparkcart.cli.options import ScoreOptions
+from sparkcart.cli.progress import announce
+from sparkcart.cli.session import spark_session
+from sparkcart.cli.sources import Source
+from sparkcart.errors import SparkCartError
+from sparkcart.ml.models import CARTModel
+from sparkcart.spark.columns import quoted, resolve
+
+_SCORING_SETTINGS = ("predictionCol", "probabilityCol", "leafCol", "varianceCol", "thresholds", "unseenLevels")
+# Spark's own CSV is trimmed and escaped by backslashes, which spreadsheets do not read.
+_CSV_OPTIONS = {"header": True, "escape": '"', "ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
+_FORMULA = r"^(?![-+]?[\d.,]*(?:[eE][-+]?\d+)?$)(?=\s*[-=+@＝＋－＠]|[\t\r])"
+
+
+def score(options: ScoreOptions) -> str:
+    settings = read_settings(options.settings)
+    for name in settings:
+        if name not in _SCORING_SETTINGS:
+            raise SparkCartError(f"{name} has no effect on scoring, which takes {', '.join(_SCORING_SETTINGS)}.")
+    with spark_session("sparkcart score", options.spark_log) as spark:
+        source = Source(spark, options)
+        check_apart(spark, options.output, source.files, options.input)
+        if check_free(spark, options.output, options.overwrite):
+            check_holds_scores(spark, options.output)
+        model = load_model(spark, options.model).setParams(**settings)
+        announce(f"Reading {options.input}")
+        df = source.read(Wanted(model.tree.features, inferred=lambda name: False))
+        left_out = [resolve(df, name, "--exclude").name for name in options.exclude]
+        scored = _with_scores(df, model, options.output_format).drop(*left_out)
+        written = Observation()
+        table = _writable(scored, options.output_format).observe(written, F.count(F.lit(1)).alias("rows"))
+        writer = table.write.format(options.output_format)
+        if options.output_format == "csv":
+            writer.options(**_CSV_OPTIONS)
+        announce("Scoring")
+        write_whole(spark, options.output, writer.mode("append").save, options.overwrite)
+        rows = written.get["rows"]
+    return f"Scored {rows:,} {'row' if rows == 1 else 'rows'} into {options.output} ({options.output_format})."
+
+
+def _with_scores(df: DataFrame, model: CARTModel, output_format: str) -> DataFrame:
+    """Only Spark can read a vector, so each class's probability also gets a plain column."""
+    target = model.tree.target
+    if target.is_regression:
+        return model.transform(df)
+    scored = model.setParams(rawPredictionCol="").transform(df)
+    if not (stem := model.settings.probability_col):
+        return scored
+    names = [f"{stem}_{target.class_name(position)}" for position in range(len(target.classes))]
+    uses = Counter(name.lower() for name in [*names, *scored.columns])
+    names = [name if uses[name.lower()] == 1 else f"{name}_{position}" for position, name in enumerate(names)]
+    scored = scored.withColumn(stem, vector_to_array(F.col(quoted(stem))))
+    scored = scored.select("*", *(F.col(quoted(stem))[position].alias(name) for position, name in enumerate(names)))
+    return scored.drop(stem) if output_format == "csv" else scored
+
+
+def _writable(df: DataFrame, output_format: str) -> DataFrame:
+    if output_format != "csv":
+        return df
+    return df.select(*(_cell(F.col(quoted(each.name)), each.dataType).alias(_title(each.name)) for each in df.schema))
+
+
+def _cell(value: Column, dtype: DataType) -> Column:
+    if isinstance(dtype, StringType):  # an apostrophe keeps a spreadsheet from running the text as a formula
+        return F.regexp_replace(value, _FORMULA, "'")
+    if isinstance(dtype, VectorUDT):
+        return F.to_json(vector_to_array(value))
+    if isinstance(dtype, BinaryType):
+        return F.hex(value)
+    return F.to_json(value) if isinstance(dtype, ArrayType | MapType | StructType) else value
+
+
+def _title(name: str) -> str:
+    return re.sub(_FORMULA, "'", name)

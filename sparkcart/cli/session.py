@@ -1,0 +1,57 @@
+"""The Spark session that a job runs in."""
+
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark.sql import SparkSession
+
+from sparkcart.errors import SparkCartError
+
+
+@contextmanager
+def spark_session(name: str, log_level: str) -> Iterator[SparkSession]:
+    """The caller's own session, if it has one, is used as it is and left running."""
+    if (active := SparkSession.getActiveSession()) is not None:
+        yield active
+        return
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # no rows pass through pandas
+    builder = SparkSession.builder.appName(name)
+    if "SPARK_REMOTE" not in os.environ:
+        if "PYSPARK_GATEWAY_PORT" not in os.environ:  # spark-submit has not started the JVM
+            require_java()
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+            os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
+        builder.config("spark.log.level", log_level.upper()).config("spark.ui.showConsoleProgress", "false")
+    if log_level == "off":  # PySpark logs each failed query with its JVM stack
+        for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            _silence(logger)
+    spark = builder.getOrCreate()
+    try:
+        yield spark
+    finally:
+        spark.stop()
+
+
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    if home and not shutil.which("java", path=os.path.join(home, "bin")):
+        raise SparkCartError(
+            f"JAVA_HOME is {home}, but there is no Java in it. Point it at Java 17 or 21, or unset it."
+        )
+    if not home and not shutil.which("java"):
+        raise SparkCartError(
+            "Spark needs Java, and none was found. Install Java 17 or 21 (on Debian: apt install "
+            "openjdk-17-jre-headless), or set JAVA_HOME."
+        )
+
+
+def _silence(name: str) -> None:
+    try:
+        from pyspark.logger import PySparkLogger
+    except ImportError:  # PySpark 3.5 has no such loggers
+        return
+    PySparkLogger.getLogger(name).disabled = True

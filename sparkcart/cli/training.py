@@ -1,0 +1,171 @@
+"""The train job."""
+
+import json
+import math
+from contextlib import ExitStack
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import BooleanType, IntegralType, NumericType, StringType
+
+from sparkcart.cli.config import read_settings
+from sparkcart.cli.csv.columns import Wanted
+from sparkcart.cli.destinations import check_apart, check_free
+from sparkcart.cli.options import TrainOptions
+from sparkcart.cli.printing import gains_text, tree_text, validation_text
+from sparkcart.cli.progress import announce
+from sparkcart.cli.session import spark_session
+from sparkcart.cli.sources import MARK, Source, marked
+from sparkcart.errors import SparkCartError
+from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
+from sparkcart.ml.estimators import CARTClassifier, CARTEstimator, CARTRegressor
+from sparkcart.ml.models import CARTModel
+from sparkcart.spark import storage
+from sparkcart.spark.columns import quoted, resolve
+
+METRICS, REPORT = "metrics.json", "report.html"
+_ROLES = ("labelCol", "weightCol", "frequencyCol", "foldCol", "groupCol", "validationIndicatorCol")
+
+
+def train(options: TrainOptions) -> str:
+    settings = _settings(options)
+    folder = options.model.rstrip("/")
+    with spark_session("sparkcart train", options.spark_log) as spark, ExitStack() as cleanup:
+        source = Source(spark, options)
+        _check_folder(spark, folder, source, options)
+        announce(f"Reading {options.input}")
+        df = source.read(_wanted(settings), options.test_filter)
+        if options.test_filter is not None:
+            df = marked(df, options.test_filter, "--test-filter")
+        # Text is slow to parse, and is read more than once from here on. A host that refuses caching sets stagingDir.
+        if source.format in ("csv", "json") and not settings.get("stagingDir"):
+            cleanup.callback(df.persist().unpersist)
+        df, test = _split(df, settings["labelCol"], options)
+        model = _estimator(df, settings, options.task).fit(df)
+
+        announce("Evaluating")
+        evaluation = None if test is None else model.evaluate(test)
+        gains = None if len(model.tree.target.classes) != 2 else gains_text(model.gains(test), test is not None)
+        metrics = json.dumps(_metrics(model, options, settings, evaluation), indent=2, ensure_ascii=False, default=str)
+        files = {METRICS: metrics + "\n", REPORT: model.report(test)}
+        announce("Saving")
+        writer = model.write()
+        (writer.overwrite() if options.overwrite else writer).save(folder)
+        for name, text in files.items():
+            storage.write_text(spark, f"{folder}/{name}", text, overwrite=True)
+    tested = evaluation and f"Rows that the fit did not see ({options.test_filter})\n{evaluation!r}"
+    saved = f"Model:   {folder}\nMetrics: {folder}/{METRICS}\nReport:  {folder}/{REPORT}"
+    return "\n\n".join(filter(None, [tree_text(model.tree), gains, validation_text(model.fitted), tested, saved]))
+
+
+def _settings(options: TrainOptions) -> dict[str, Any]:
+    settings = read_settings(options.settings)
+    if options.label is not None:
+        settings["labelCol"] = options.label
+    if "labelCol" not in settings:
+        raise SparkCartError("--label COLUMN is needed. The column to predict.")
+    if options.exclude:
+        settings["excludeCols"] = [*settings.get("excludeCols", []), *options.exclude]
+    return settings
+
+
+def _check_folder(spark: SparkSession, folder: str, source: Source, options: TrainOptions) -> None:
+    check_apart(spark, folder, source.files, options.input)
+    if check_free(spark, folder, options.overwrite):
+        names = storage.entries(spark, folder)
+        if names and "saves" not in names:
+            raise SparkCartError(
+                f"{folder} holds {names[0]!r} but no model, so it is not replaced. Choose another path."
+            )
+
+
+def _wanted(settings: dict[str, Any]) -> Wanted:
+    """A column that plays no part is not typed, so nothing in it can stop the job."""
+    roles = {settings[role].lower() for role in _ROLES if settings.get(role)}
+    chosen, excluded = ({name.lower() for name in settings.get(key) or ()} for key in ("featuresCols", "excludeCols"))
+
+    def plays_a_part(name: str) -> bool:
+        return name.lower() in roles | chosen or not (chosen or name.lower() in excluded)
+
+    return Wanted(inferred=plays_a_part, label=settings["labelCol"])
+
+
+def _split(df: DataFrame, label: str, options: TrainOptions) -> tuple[DataFrame, DataFrame | None]:
+    labelled = F.col(quoted(resolve(df, label, "--label").name)).isNotNull()
+    if df.where(labelled).isEmpty():
+        meeting = f" that meets --filter {options.filter!r} and" if options.filter else " that"
+        raise SparkCartError(f"{options.input} has no row{meeting} has a value for {label!r}.")
+    if options.test_filter is None:
+        return df, None
+    training, test = df.where(~F.col(MARK)).drop(MARK), df.where(MARK).drop(MARK)
+    for part, extent in ((test, "no"), (training, "every")):
+        if part.where(labelled).isEmpty():
+            raise SparkCartError(f"--test-filter {options.test_filter!r} is met by {extent} labelled row. Change it.")
+    return training, test
+
+
+def _estimator(df: DataFrame, settings: dict[str, Any], task: str | None) -> CARTEstimator:
+    task = task or _evident_task(df, settings["labelCol"])
+    classifies = task == "classification"
+    allowed = (ClassifierSettings if classifies else RegressorSettings).names()
+    for name in settings:
+        if name not in allowed:
+            raise SparkCartError(f"{name} does not apply to {task}. Remove it, or pass another --task.")
+    return (CARTClassifier if classifies else CARTRegressor)(**settings)
+
+
+def _evident_task(df: DataFrame, label: str) -> str:
+    field = resolve(df, label, "--label")
+    if isinstance(field.dataType, StringType | BooleanType):
+        return "classification"
+    if not isinstance(field.dataType, NumericType):
+        raise SparkCartError(
+            f"The label {label!r} is a {field.dataType.simpleString()}, but must be text, a boolean or a number."
+        )
+    value = F.col("value")
+    values = df.select(F.col(quoted(field.name)).alias("value")).dropna()
+    if values.distinct().limit(3).count() == 2:
+        return "classification"
+    if not isinstance(field.dataType, IntegralType) and not values.where(value % 1 != 0).isEmpty():
+        return "regression"
+    raise SparkCartError(
+        f"The label {label!r} holds whole numbers, which may be classes or amounts. "
+        "Pass --task classification or --task regression."
+    )
+
+
+def _metrics(model: CARTModel, options: TrainOptions, settings: dict[str, Any], test: Any) -> dict[str, Any]:
+    fitted, tree = model.fitted, model.tree
+    seen, step = fitted.summary, fitted.step
+    target = tree.target
+    return {
+        "model": model.uid,
+        "input": options.input,
+        "filter": options.filter,
+        "testFilter": options.test_filter,
+        "task": "regression" if target.is_regression else "classification",
+        "label": target.name,
+        "classes": [target.class_name(position) for position in range(len(target.classes))],
+        "settings": settings,
+        "rows": seen.rows,
+        "rowsWithoutLabel": seen.rows_without_label,
+        "columns": {feature.name: feature.dtype for feature in tree.features},
+        "excludedColumns": seen.excluded_columns,
+        "nodes": len(tree),
+        "leaves": int(tree.is_leaf.sum()),
+        "depth": int(tree.depths[-1]),
+        "importances": {feature.name: share for feature, share in zip(tree.features, tree.importances.tolist())},
+        "pruning": seen.pruning,
+        "pruningLoss": seen.pruning_loss,
+        "alpha": _finite(fitted.alpha),
+        "trainingRisk": _finite(fitted.path.risk[step]),
+        "validationRisk": _finite(fitted.path.validation_risk[step]),
+        "standardError": _finite(fitted.path.standard_error[step]),
+        "test": test,
+        "seconds": {phase.name: round(phase.seconds, 3) for phase in seen.phases},
+    }
+
+
+def _finite(number: float | None) -> float | None:
+    return float(number) if number is not None and math.isfinite(number) else None
