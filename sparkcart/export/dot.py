@@ -2,7 +2,6 @@
 
 import textwrap
 
-import graphviz
 import numpy as np
 
 from sparkcart.errors import SparkCartError
@@ -11,6 +10,7 @@ from sparkcart.export.words import counted, name_text, number_text, prediction_t
 from sparkcart.tree.tree import Tree
 
 _COLOURS = ((86, 160, 220), (240, 150, 50), (80, 185, 140), (215, 125, 170), (225, 205, 70), (160, 140, 220))
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})  # Graphviz reads entities even in plain labels
 _FONT = "Helvetica"
 _MAX_CLASSES = 3  # named in one box
 _LINE_WIDTH = 28
@@ -21,28 +21,22 @@ def to_dot(tree: Tree, depth: int | None = None) -> str:
     """Boxes give each node's rows and prediction, and edges the way to it. Nodes past `depth` are left out."""
     if depth is not None and (not isinstance(depth, int | np.integer) or depth < 0):
         raise SparkCartError(f"The depth to draw is {depth!r}, but must be a whole number of 0 or more, or None.")
-    graph = graphviz.Digraph(
-        "tree",
-        graph_attr={
-            "ordering": "out",
-            "fontname": _FONT,
-            "labelloc": "t",
-            "label": _label(name_text(tree.target.name)),
-        },
-        node_attr={"shape": "box", "style": "filled,rounded", "color": "gray45", "fontname": _FONT, "fontsize": "11"},
-        edge_attr={"color": "gray45", "fontname": _FONT, "fontsize": "10", "arrowsize": "0.6"},
-    )
+    statements = [
+        f"graph [label={_label(name_text(tree.target.name))} labelloc=t ordering=out fontname={_FONT}]",
+        f'node [shape=box style="filled,rounded" color=gray45 fontname={_FONT} fontsize=11]',
+        f"edge [color=gray45 arrowsize=0.6 fontname={_FONT} fontsize=10]",
+    ]
     rules, fills = Rules(tree), _fills(tree)
     for node in range(len(tree) if depth is None else int((tree.depths <= depth).sum())):
         rows = counted(tree.count[node], "row")
         lines = [f"predict {prediction_text(tree, node)}", *_details(tree, node), f"node {node}, {rows}"]
-        style = {"style": "filled"} if tree.is_leaf[node] else {}
+        style = " style=filled" if tree.is_leaf[node] else ""
         if not tree.is_leaf[node] and tree.depths[node] == depth:
-            lines, style = [*lines, "splits further"], {"style": "filled,rounded,dashed"}
-        graph.node(str(node), _label(*lines), fillcolor=fills[node], **style)
+            lines, style = [*lines, "splits further"], ' style="filled,rounded,dashed"'
+        statements.append(f'{node} [label={_label(*lines)} fillcolor="{fills[node]}"{style}]')
         if node:
-            graph.edge(str(tree.parent[node]), str(node), _label(rules.branch(node), margin=" "))
-    return graph.source
+            statements.append(f"{tree.parent[node]} -> {node} [label={_label(rules.branch(node), margin=' ')}]")
+    return "digraph tree {\n  " + "\n  ".join(statements) + "\n}\n"
 
 
 def _details(tree: Tree, node: int) -> list[str]:
@@ -65,9 +59,9 @@ def _fills(tree: Tree) -> list[str]:
 
 
 def _label(*texts: str, margin: str = "") -> str:
-    """Graphviz reads backslashes, entities and outer angle brackets in a label, so each is disarmed."""
+    """A quoted label, wrapped."""
     lines = []
     for text in texts:
         is_short = len(text) <= _LINE_WIDTH
         lines += [text] if is_short else textwrap.wrap(text, _LINE_WIDTH, max_lines=_MAX_LINES, break_on_hyphens=False)
-    return graphviz.nohtml("\\n".join(margin + graphviz.escape(line.replace("&", "&amp;")) + margin for line in lines))
+    return '"' + "\\n".join([margin + line.translate(_ESCAPES) + margin for line in lines]) + '"'

@@ -14,6 +14,9 @@ class LazyTextType(ExtensionDtype):
     name = "lazy text"
     type = str
 
+    def __str__(self) -> str:
+        return "object"  # Parquet files record this, and must open where sparkcart is not installed
+
     @classmethod
     def construct_array_type(cls) -> Any:
         return LazyText

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import duckdb
@@ -96,11 +97,16 @@ def in_postgresql():
             return [json.loads(line) for line in call("psql", *options, script="\n".join(script)).splitlines()]
 
         call("initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync")
-        try:
-            call("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", f"-F -k {folder} -c listen_addresses=''")
-            yield run
-        finally:
-            call("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
+        # A child rather than a daemon, so that it ends with a test run that is cut short.
+        command = [programs / "postgres", "-D", "data", "-F", "-k", folder, "-c", "listen_addresses="]
+        with subprocess.Popen(command, user=user, cwd=folder, env={"LC_ALL": "C"}, stderr=subprocess.DEVNULL) as server:
+            try:
+                while subprocess.run([programs / "pg_isready", "-q", "-h", folder, "-U", "test"]).returncode:
+                    assert server.poll() is None, "PostgreSQL did not start"
+                    time.sleep(0.05)
+                yield run
+            finally:
+                server.terminate()
 
 
 def quoted(text):
