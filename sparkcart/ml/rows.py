@@ -43,6 +43,8 @@ def _cells(tree: Tree, value: Any) -> Mapping[Any, Any]:
             f"{len(values)} values were given, but the model has {len(tree.features)} features. "
             "Give them in the order of featureNames, or as a dict."
         )
+    if tree.features and all(feature.vector for feature in tree.features):
+        return {tree.features[0].vector: values}  # slots' names need not be distinct
     return {feature.name: cell for feature, cell in zip(tree.features, values)}
 
 

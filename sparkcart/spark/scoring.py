@@ -15,8 +15,10 @@ from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
 from sparkcart.learn.settings import Settings
+from sparkcart.spark.class_metadata import class_metadata
+from sparkcart.spark.columns import name_rule
 from sparkcart.spark.scoring_arrow import scored_struct
-from sparkcart.spark.scoring_inputs import find_inputs, name_rule, require_frame
+from sparkcart.spark.scoring_inputs import find_inputs, require_frame
 from sparkcart.spark.scoring_native import at_leaf, with_native_leaf
 from sparkcart.tree.tree import Tree
 
@@ -45,17 +47,17 @@ def transform(df: DataFrame, tree: Tree, settings: Any) -> DataFrame:
             "varianceCol": _Output(settings.variance_col, "variance"),
         }
     else:
-        size = {"ml_attr": {"num_attrs": len(tree.target.classes)}}
+        described = {"ml_attr": {"num_attrs": len(tree.target.classes)}, **class_metadata(tree, settings)}
         outputs = {
-            "rawPredictionCol": _Output(settings.raw_prediction_col, "probability", size),
-            "probabilityCol": _Output(settings.probability_col, "probability", size),
-            "predictionCol": _Output(settings.prediction_col, "prediction", _class_metadata(tree)),
+            "rawPredictionCol": _Output(settings.raw_prediction_col, "probability", described),
+            "probabilityCol": _Output(settings.probability_col, "probability", described),
+            "predictionCol": _Output(settings.prediction_col, "prediction", _prediction_metadata(tree)),
         }
     outputs["leafCol"] = _Output(settings.leaf_col, "leaf")
     return _with_outputs(df, tree, settings, {setting: output for setting, output in outputs.items() if output.name})
 
 
-def _class_metadata(tree: Tree) -> dict[str, Any] | None:
+def _prediction_metadata(tree: Tree) -> dict[str, Any] | None:
     """What IndexToString reads. It applies only where a prediction is also its class's position."""
     target, positions = tree.target, range(len(tree.target.classes))
     if not target.is_numeric or set(target.classes) != set(positions):

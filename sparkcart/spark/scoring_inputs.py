@@ -7,11 +7,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
-from sparkcart.spark.columns import quoted, resolve
+from sparkcart.spark.columns import Names, name_rule, quoted
 from sparkcart.tree.schema import Feature, Kind
 from sparkcart.tree.tree import Tree
 
-_ROLE = "the model's input"
 _SPARSE, _DENSE = 0, 1  # a vector's `type`
 
 
@@ -29,29 +28,20 @@ def require_frame(df: Any) -> None:
         )
 
 
-def name_rule(df: DataFrame) -> Any:
-    """The function under which Spark takes two column names to be the same."""
-    return str if str(df.sparkSession.conf.get("spark.sql.caseSensitive")).lower() == "true" else str.lower
-
-
 def find_inputs(df: DataFrame, tree: Tree) -> dict[int, Input]:
     """By feature position. Columns that no split reads need not be there."""
     require_frame(df)
-    fold = name_rule(df)
-    by_name: dict[str, list[T.StructField]] = {}
-    for field in df.schema.fields:
-        by_name.setdefault(fold(field.name), []).append(field)
+    fields, names = df.schema.fields, Names(df.columns, name_rule(df))
 
     def field_named(name: str) -> T.StructField:
-        matches = by_name.get(fold(name), [])
-        return matches[0] if len(matches) == 1 else resolve(df, name, _ROLE)
+        return fields[names.position(name, "The model")]
 
     found: dict[int, Input] = {}
     vectors: dict[str, _Vector] = {}
     for position in tree.structure.columns().tolist():
         feature = tree.features[position]
         # The columns that a vector was assembled from may stand in for it.
-        if feature.vector is None or (fold(feature.vector) not in by_name and fold(feature.name) in by_name):
+        if feature.vector is None or (feature.vector not in names and feature.name in names):
             found[position] = _plain_input(field_named(feature.name), feature)
             continue
         if feature.vector not in vectors:
@@ -96,11 +86,13 @@ class _Vector:
         self._is_dense, self._is_sparse = parts["type"] == _DENSE, parts["type"] == _SPARSE
         found = F.when(self._is_dense, F.size(self._values)).otherwise(parts["size"])
         message = f"Column {field.name!r} had vectors of {size} values in training, but has one of another size."
-        self._checked = F.when(found != size, F.raise_error(F.lit(message)))
+        self._check: Column | None = F.when(found != size, F.raise_error(F.lit(message)))
 
     def slot(self, slot: int) -> Column:
         stored = F.get(self._values, (F.array_position(self._indices, slot) - 1).cast("int"))
-        return self._checked.when(self._is_dense, self._values[slot]).when(
+        start: Any = F if self._check is None else self._check
+        self._check = None  # all the slots are read for every row, so one of them checks the size
+        return start.when(self._is_dense, F.get(self._values, slot)).when(
             self._is_sparse, F.coalesce(stored, F.lit(0.0))
         )
 
