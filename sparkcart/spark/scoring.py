@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyspark.ml.functions import array_to_vector
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
@@ -27,11 +27,6 @@ class _Output(NamedTuple):
     name: str
     source: str  # which of `_node_values`
     metadata: dict[str, Any] | None = None
-
-
-def inputs(df: DataFrame, tree: Tree, settings: Settings) -> dict[int, Column]:
-    """The checked columns that the tree reads, by feature position, with vectors unpacked."""
-    return {position: one.column for position, one in find_inputs(df, tree).items()}
 
 
 def with_leaf(df: DataFrame, tree: Tree, settings: Settings, name: str) -> DataFrame:

@@ -29,7 +29,8 @@ def scored_struct(tree: Tree, found: dict[int, "Input"], outputs: dict[str, pa.A
     def cart_scores(*columns):  # type: ignore[no-untyped-def]  # Spark would take hints for the kind of function
         return score.series(columns) if through_pandas else score.arrays(columns)
 
-    return (F.pandas_udf if through_pandas else F.arrow_udf)(cart_scores, kind)(*sent)
+    make_udf: Any = F.pandas_udf if through_pandas else F.arrow_udf
+    return make_udf(cart_scores, kind)(*sent)
 
 
 def refuse_unseen_levels(tree: Tree, columns: dict[int, pa.Array]) -> None:

@@ -51,8 +51,8 @@ def plan_steps(tree: Tree) -> Steps | None:
     levels = sum(len(tree.features[column].levels) for column in columns)
     if entries * tree.depths[-1] > _MAX_ENTRIES_TIMES_STEPS or levels > _MAX_LEVELS or len(columns) > _MAX_INPUTS:
         return None
-    if not columns or any(tree.features[column].dtype == "timestamp_ntz" for column in columns):
-        return None  # Spark counts a wall clock's microseconds only by way of the session's time zone
+    if not columns or not all(_is_steppable(tree.features[column]) for column in columns):
+        return None
 
     entering = np.where(tree.is_leaf, ~np.arange(len(tree)), np.cumsum(asked) - asked).tolist()
     steps, before = Steps([], [], [], [], [], 0), [0] * len(tree)
@@ -76,6 +76,11 @@ def plan_steps(tree: Tree) -> Steps | None:
         if longest <= _MAX_STEPS and entries * longest <= _MAX_ENTRIES_TIMES_STEPS
         else None
     )
+
+
+def _is_steppable(feature: Feature) -> bool:
+    """Spark counts a wall clock's microseconds through a time zone, and finds a decimal only among its own type."""
+    return feature.dtype != "timestamp_ntz" and not (feature.has_levels and feature.dtype.startswith("decimal"))
 
 
 def _sides(condition: Condition) -> list[int]:

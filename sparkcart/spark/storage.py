@@ -19,6 +19,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
+from sparkcart.spark.cluster import is_connect
 
 _PIECE = 1 << 20  # Connect limits the size of a message, and so of a row
 
@@ -186,4 +187,4 @@ class _FrameFiles:
 
 
 def _files(spark: SparkSession) -> _HadoopFiles | _FrameFiles:
-    return _FrameFiles(spark) if type(spark).__module__.startswith("pyspark.sql.connect") else _HadoopFiles(spark)
+    return _FrameFiles(spark) if is_connect(spark) else _HadoopFiles(spark)

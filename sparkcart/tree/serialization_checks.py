@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from sparkcart import limits
 from sparkcart.errors import SparkCartError
 from sparkcart.tree import routing as r
 from sparkcart.tree.fitted import Fitted
-from sparkcart.tree.schema import Feature, Kind, Level, Target
+from sparkcart.tree.schema import Feature, Kind, Target
 from sparkcart.tree.serialization_document import require
 from sparkcart.tree.tree import Tree
 
@@ -61,11 +62,11 @@ def _within(values: np.ndarray, low: float, high: float | np.ndarray) -> bool:
     return bool(((values >= low) & (values <= high)).all())
 
 
-def _check_levels(levels: tuple[Level, ...], names: tuple[str, ...], dtype: str, column: str) -> None:
-    allowed = {"string": {str}, "boolean": {bool}}.get(dtype, {int, float, Decimal})
+def _check_levels(levels: tuple[Any, ...], names: tuple[str, ...], dtype: str, column: str) -> None:
+    allowed = {str} if dtype == "string" else {bool} if dtype == "boolean" else {int, float, Decimal}
     require(set(map(type, levels)) <= allowed, f"the levels of {column!r} are not of its type")
     if dtype not in ("string", "boolean"):
-        possible = all(level == level and (type(level) is float or abs(level) < 10**38) for level in levels)  # type: ignore[arg-type, operator]
+        possible = all(level == level and (type(level) is float or abs(level) < 10**38) for level in levels)
         require(possible, f"a level of {column!r} is out of range")
     require(len(set(levels)) == len(levels), f"a level of {column!r} is repeated")
     require(len(names) in (0, len(levels)), f"the levels of {column!r} do not match their names")

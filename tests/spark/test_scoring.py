@@ -96,6 +96,15 @@ def test_trees_of_any_size_score_and_can_be_filtered_on(spark, tmp_path, make, w
     assert way_of(scored) == way
 
 
+def test_decimal_levels_score_in_a_middling_tree(spark, tmp_path, monkeypatch):
+    allow_only(monkeypatch, "steps")
+    rates = [Decimal("0.50"), Decimal("1.25"), Decimal("10.00")]
+    columns = [(Feature("rate", Kind.NOMINAL, "decimal(9,2)", tuple(rates)), pa.decimal128(9, 2), rates, [])]
+    tree, rows = random_tree(0, 3, columns=columns), random_rows(0, 20, columns)
+    scored = made_model(tree, leafCol="leaf").transform(frame_of(spark, rows, tmp_path))
+    assert [row.leaf for row in scored.collect()] == [plain_leaf(tree, row) for row in rows.to_pylist()]
+
+
 def test_widened_types_compare_exactly(spark, tmp_path):
     columns = [column for column in COLUMNS if column[0].name in ("x", 'big "n"', "price${x}", "zip")]
     tree = random_tree(2, 30, columns=columns)

@@ -1,0 +1,63 @@
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sparkcart import CARTClassifier, CARTRegressor, SparkCartError
+from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
+
+KINDS = [(CARTClassifier, ClassifierSettings), (CARTRegressor, RegressorSettings)]
+
+
+@pytest.mark.parametrize(("kind", "settings"), KINDS)
+def test_every_setting_is_a_param_with_accessors_and_its_default(kind, settings):
+    estimator = kind()
+    assert (
+        {param.name for param in estimator.params} == set(inspect.signature(kind).parameters) == set(settings.names())
+    )
+    for name, field in settings.names().items():
+        capital, default = name[0].upper() + name[1:], getattr(settings(), field)
+        assert getattr(estimator, f"get{capital}")() == default and not estimator.isSet(name)
+        assert getattr(estimator, f"set{capital}")(default) is estimator and estimator.isSet(name)
+    assert estimator.settings == settings()
+
+
+@pytest.mark.parametrize(
+    ("act", "words"),
+    [
+        (lambda tree: CARTClassifier(maxdepth=3), "Did you mean 'maxDepth'"),
+        (lambda tree: CARTRegressor(priors="equal"), "no setting 'priors'"),
+        (lambda tree: tree.setMaxDepth(None), "maxDepth is None"),
+        (lambda tree: tree.set(tree.impurity, "ginny"), "twoing"),
+        (lambda tree: tree.copy({tree.numFolds: 1}), "numFolds"),
+        (lambda tree: tree.setParams(seed=3, featuresCols="age"), "list of column names"),
+        (lambda tree: tree.setThresholds([0, 0, 1]), "at most one"),
+        (lambda tree: tree.fit([1, 2]), "Spark DataFrame"),
+    ],
+)
+def test_bad_values_are_refused_and_change_nothing(act, words):
+    tree = CARTClassifier(maxDepth=4)
+    with pytest.raises(SparkCartError, match=words):
+        act(tree)
+    assert tree.settings == ClassifierSettings(maxDepth=4)
+
+
+def test_copies_and_other_estimators_are_independent():
+    first = CARTClassifier(maxDepth=np.int64(3), impurity="Twoing")
+    second = first.copy({first.maxDepth: 5, CARTRegressor().maxDepth: 9}).setSeed(1)
+    first.getExcludeCols().append("id")
+    assert (first.getMaxDepth(), second.getMaxDepth(), second.getImpurity()) == (3, 5, "twoing")
+    assert second.uid == first.uid and not first.isSet("seed")
+    assert CARTClassifier().getExcludeCols() == []
+
+
+def test_the_settings_page_lists_every_setting_with_its_default():
+    page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    listed = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.MULTILINE))
+    expected = {}
+    for kind, _ in KINDS:
+        for name, parameter in inspect.signature(kind).parameters.items():
+            expected.setdefault(name, {})[f"`{parameter.default!r}`".replace("'", '"')] = None
+    assert listed == {name: " / ".join(defaults) for name, defaults in expected.items()}
