@@ -21,7 +21,7 @@ def labelled(spark, labels, rows=200):
     more |= {"w.x": random.choice([0, 0.5, 2], rows), "f": random.integers(4, size=rows), "prediction": [0] * rows}
     for name, values in more.items():
         table = table.append_column(name, pa.array(values))
-    return table, spark.createDataFrame(table.to_pylist()).repartition(2)
+    return table, spark.createDataFrame(table.to_pylist())
 
 
 @pytest.mark.parametrize(
