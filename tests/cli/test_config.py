@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from sparkcart import SparkCartError
+from sparkcart.cli.app import main
 from sparkcart.cli.config import load_options, read_settings
 from sparkcart.cli.options import ScoreOptions, TrainOptions
 from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
@@ -96,3 +97,11 @@ def test_bad_files(tmp_path, text, says):
     (tmp_path / "job.toml").write_text(text)
     with pytest.raises(SparkCartError, match=says):
         load_options(TrainOptions, str(tmp_path / "job.toml"), {})
+
+
+def test_an_absent_flag_leaves_the_files_value(tmp_path, monkeypatch, capsys):
+    (tmp_path / "job.toml").write_text('model = "m"\ninput = "i"\noverwrite = true\nna = ["x"]')
+    monkeypatch.setattr("sparkcart.cli.training.train", lambda options: f"{options.overwrite} {options.na}")
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", "--config", str(tmp_path / "job.toml")])
+    assert capsys.readouterr().out == "True ['x']\n"

@@ -10,9 +10,7 @@ import pyarrow.compute as pc
 from sparkcart.cli.csv.forms import FORMS, GROUPING, MARKERS, PADDING, anchored
 
 FEW = 20  # distinct values of each form are counted to just past this
-# These two are counted beside a cell's own form.
-GARBLED = "garbled"
-RESPELT = "respelt"
+GARBLED, RESPELT, PADDED = TRAITS = "garbled", "respelt", "padded"  # counted beside a cell's own form
 RESULT = "column int, form string, cells bigint, examples array<string>"
 _RESULT = pa.schema(
     {"column": pa.int32(), "form": pa.string(), "cells": pa.int64(), "examples": pa.list_(pa.string())}.items()
@@ -42,6 +40,7 @@ class Tally:
     def take(self, cells: pa.Array | pa.ChunkedArray, missing: list[str]) -> None:
         values, counts = pc.value_counts(cells.drop_null()).flatten()
         left = pa.table({"value": pc.utf8_trim(values, PADDING), "count": counts})
+        self._claim(PADDED, left, pc.not_equal(left["value"], values))
         left = left.filter(pc.invert(pc.is_in(left["value"], pa.array(["", *missing], values.type))))
         self._claim(GARBLED, left, pc.match_substring(left["value"], "\ufffd"))
         self._claim(RESPELT, left, pc.match_substring_regex(left["value"], f"[,−{GROUPING}]"))

@@ -8,7 +8,7 @@ from functools import partial
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkcart.cli.csv.census import RESULT, Tally, count_forms
+from sparkcart.cli.csv.census import PADDED, RESULT, Tally, count_forms
 from sparkcart.cli.csv.conversion import converted
 from sparkcart.cli.csv.forms import PADDING
 from sparkcart.cli.csv.types import check_classes, choose_readings
@@ -54,9 +54,12 @@ class Typing:
         readings = choose_readings(tallies, dtypes, self.options, usual_decimal)
         if self.label in readings and readings[self.label].dtype == "string" and self.label not in self.options.types:
             check_classes(self.label, tallies[self.label])
-        for name, feature in self.trained.items():
-            if any(isinstance(level, str) and level != level.strip(PADDING) for level in feature.levels):
-                readings[name] = replace(readings[name], padded=True)
+        for name, tally in tallies.items():
+            # A model fitted on padded levels, from Parquet say, knows them only with their padding.
+            levels = self.trained[name].levels if name in self.trained else ()
+            keeps_padding = any(isinstance(level, str) and level != level.strip(PADDING) for level in levels)
+            trim = PADDED in tally.cells and not keeps_padding
+            readings[name] = replace(readings[name], trim=trim, markers=tuple(tally.values(["marker"])))
         return converted(cells, self.names, readings, self.options.na)
 
 

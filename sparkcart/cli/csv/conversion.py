@@ -22,10 +22,9 @@ def converted(cells: DataFrame, names: list[str], readings: Mapping[str, Reading
         if reading is None:
             values.append(cell)
             continue
-        text = trimmed(cell)
-        absent = text.isNull() | text.isin("", *missing)
+        text = trimmed(cell) if reading.trim else cell
         if reading.dtype == "string":
-            values.append(F.when(~absent, cell if reading.padded else text))
+            values.append(F.when(~text.isin("", *missing), text))
             continue
         # PySpark 3.5 has try_cast only in SQL, which needs the spelling as a named column.
         spellings[f"spelt{position}"] = _spelling(text, reading)
@@ -35,8 +34,9 @@ def converted(cells: DataFrame, names: list[str], readings: Mapping[str, Reading
             text,
             F.lit(f"', which is not a valid {reading.dtype.removesuffix('_ntz')}. Correct it, or give it to --na.\n"),
         )
-        unread = F.when(~absent & ~F.lower(text).isin(*MARKERS), F.raise_error(complaint))
-        values.append(F.coalesce(F.when(~absent, value) if missing else value, unread))
+        unread = F.when(~F.lower(text).isin(*MARKERS), F.raise_error(complaint))
+        # A cast that fails costs an exception in the JVM, so the markers known to be there are kept from it.
+        values.append(F.when(~text.isin("", *missing, *reading.markers), F.coalesce(value, unread)))
     return cells.withColumns(spellings).select(*(value.alias(name) for value, name in zip(values, names)))
 
 

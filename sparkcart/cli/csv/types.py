@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from sparkcart.cli.csv.census import FEW, GARBLED, RESPELT, Tally
+from sparkcart.cli.csv.census import FEW, GARBLED, RESPELT, TRAITS, Tally
 from sparkcart.cli.csv.forms import AMOUNTS, DATE_ORDERS, DATES, NUMBERS
 from sparkcart.cli.options import ReadOptions
 from sparkcart.errors import SparkCartError
@@ -33,7 +33,8 @@ class Reading:
     decimal: str = "point"
     units: bool = False  # some values have a unit, a currency or an accountant's minus
     respelt: bool = False  # some values have marks that Spark's cast does not read
-    padded: bool = False  # the model's levels have padding, so the cells keep theirs
+    trim: bool = False
+    markers: tuple[str, ...] = ()  # the spellings of a missing value that the column has
     dates: tuple[tuple[str, str], ...] = ()  # each form of date in the column, with the order of its parts
 
 
@@ -75,7 +76,7 @@ def _kind(name: str, tally: Tally, dtype: str | None, options: ReadOptions) -> s
             f"Column {name!r} holds {tally.examples[GARBLED][0]!r}, which is not UTF-8 text. Give the file's "
             "--encoding, such as windows-1252, or --encoding utf-8 if it was already garbled when it was saved."
         )
-    filled = [form for form in tally.cells if form not in ("marker", GARBLED, RESPELT)]
+    filled = [form for form in tally.cells if form not in ("marker", *TRAITS)]
     kind = options.types.get(name) or (dtype and _kind_of_type(dtype))
     if not kind:
         return _evident_kind(name, tally, filled)
