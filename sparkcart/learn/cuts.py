@@ -129,8 +129,12 @@ def narrow(
     survivors: np.ndarray,
     survivor_prefixes: np.ndarray,
     left: np.ndarray,
+    join: bool,
 ) -> int:
-    """Records the exact cuts in contention, and makes a window of each run of cells in contention. Returns how many."""
+    """Records the exact cuts in contention, and makes windows of the cells in contention. Returns how many.
+
+    A histogram's bins end at edges, not at true values, so neighbours among those must `join` in one window.
+    """
     made = 0
     for w in range(len(windows)):
         window, first, stop = windows[w], cells.start[w], cells.start[w + 1]
@@ -148,6 +152,8 @@ def narrow(
             if marks.gains[c + w] >= floor and (exact or above == MISSING):
                 _offer(rules, board, window, marks.gains[c + w], below, above, marks.missing_sides[c + w], left)
             survives = c < stop and marks.bounds[c] >= floor
+            if running and not (survives and join):
+                survivors[made]["after"], made, running = above, made + 1, False
             if survives and not running:
                 opened = survivors[made]
                 opened["node"], opened["column"], opened["rows"] = node, column, 0
@@ -157,9 +163,6 @@ def narrow(
             if survives:
                 survivors[made]["high"] = cells.high[c]
                 survivors[made]["rows"] += np.int64(rows_in(rules, cells.sums[c]))
-            elif running:
-                survivors[made]["after"] = above
-                made += 1
             running = survives
             if c < stop:
                 for k in range(len(left)):

@@ -73,13 +73,7 @@ def batches(source: Source, rules: Rules) -> list[slice]:
     cells += sizes[levels > 0].sum() + 4 * len(levels) + len(ordered) * np.minimum(rules.sampled_cuts, source.stored)
     for count in levels[levels > DENSE_LEVELS]:
         cells += np.minimum(count, source.stored)
-    spent = np.cumsum(cells * 8 * (rules.width + 2))
-    found, first = [], 0
-    while first < len(spent):
-        stop = int(np.searchsorted(spent, source.budget + (spent[first - 1] if first else 0), side="right"))
-        found.append(slice(first, max(stop, first + 1)))
-        first = found[-1].stop
-    return found
+    return _runs(cells * 8 * (rules.width + 2), source.budget)
 
 
 def search_splits(source: Source, rules: Rules, first: int, nodes: np.ndarray, spans: np.ndarray, keep: int) -> Found:
@@ -127,7 +121,8 @@ def _refine(
     cells = Cells(np.zeros(lanes.size + 1, np.int64), *np.empty((2, len(histogram)), np.int64), histogram)
     unpack_histogram(rules, source.bins, lanes, question.active, spans, windows, cells, board.missing)
     level_sets = np.empty(0, np.int32)
-    scratch = np.empty((2, rules.width))
+    scratch, is_histogram = np.empty((2, rules.width)), True
+    waiting: list[tuple[np.ndarray, np.ndarray]] = []
     while True:
         size = cells.start[-1]
         if rules.levels.any():
@@ -140,23 +135,37 @@ def _refine(
             forbid_cuts(rules.levels, allowed, windows, cells, marks)
         note_reached(board, windows, cells, marks)
 
-        room = (size + len(windows)) // 2 + 1
-        survivors, their_prefixes = np.empty(room, WINDOW), np.empty((room, rules.width))
-        floors = board.floors(keep)
-        made = narrow(rules, board, floors, windows, prefixes, cells, marks, survivors, their_prefixes, scratch[0])
-        if not made:
+        kept, their_prefixes, floors = np.empty(size, WINDOW), np.empty((size, rules.width)), board.floors(keep)
+        made = narrow(
+            rules, board, floors, windows, prefixes, cells, marks, kept, their_prefixes, scratch[0], is_histogram
+        )
+        waiting += _requests(source, rules, kept[:made], their_prefixes[:made])
+        if not waiting:
             return level_sets
-        windows, prefixes = survivors[:made], their_prefixes[:made]
-        aim_windows(rules.levels, source.bins, _most_cells(source, rules, windows), windows)
+        (windows, prefixes), is_histogram = waiting.pop(), False
         cells = source.reopen(rules, question, windows)
         complete_all(rules, cells.sums)
 
 
-def _most_cells(source: Source, rules: Rules, windows: np.ndarray) -> np.ndarray:
-    """A cell for each row if the budget allows it, else the budget shared out by rows."""
-    rows = windows["rows"]
-    ordered_rows = rows[rules.levels[windows["column"]] == 0].sum(dtype=float)
+def _requests(
+    source: Source, rules: Rules, windows: np.ndarray, prefixes: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Runs of windows whose cells fit the budget: a cell for each row if it allows that, else a share by rows."""
+    rows, levels = windows["rows"], rules.levels[windows["column"]]
     affordable = min(source.budget // (8 * (rules.width + 2)), 1 << 19)
-    if ordered_rows <= affordable:
-        return np.maximum(rows, _LEAST_CELLS)
-    return np.maximum(rows * (affordable / 4 / ordered_rows), _LEAST_CELLS).astype(np.int64)
+    ordered_rows = rows[levels == 0].sum(dtype=float)
+    share = 1 if ordered_rows <= affordable else affordable / 4 / ordered_rows
+    most_cells = np.maximum(rows * share, _LEAST_CELLS).astype(np.int64)
+    aim_windows(rules.levels, source.bins, most_cells, windows)
+    runs = _runs(np.minimum(rows, np.where(levels, levels, most_cells)), 2 * affordable)
+    return [(windows[run].copy(), prefixes[run].copy()) for run in runs]
+
+
+def _runs(costs: np.ndarray, budget: int) -> list[slice]:
+    """Each run costs no more than the budget, unless it has only one item."""
+    spent, found, first = np.cumsum(costs), [], 0
+    while first < len(spent):
+        stop = int(np.searchsorted(spent, budget + (spent[first - 1] if first else 0), side="right"))
+        found.append(slice(first, max(stop, first + 1)))
+        first = found[-1].stop
+    return found
