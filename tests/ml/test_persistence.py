@@ -106,6 +106,8 @@ def test_models_saved_in_format_1_still_open(spark, tmp_path):
     rows = pa.table(
         {"age": [20, 60, 60, None], "plan": ["basic", "basic", "pro", "pro"], "spend": [1.0, 9.0, 9.0, 1.0]}
     )
+    for surrogate in ("joined", "price", "seen"):
+        rows = rows.append_column(surrogate, pa.nulls(4))
     classifier = persistence.load(spark, folder / "classifier")
     assert classifier.tree.predict(rows).tolist() == ["leave", "leave", "stay", "stay"]
     assert classifier.getCosts() == {"leave": {"stay": 2.0}} and classifier.summary.rows == 240
