@@ -60,7 +60,7 @@ def _read_file(kind: type[Options], path: str) -> dict[str, Any]:
             hint = " Settings go under [settings]." if key in _OWNERS and "settings" in shapes else ""
             known = f" The keys are {', '.join(shapes)}."
             raise SparkCartError(f"{path} has an unknown key {key!r}.{hint or suggestion(key, shapes) or known}")
-        if shapes[key] in (list, dict) and not isinstance(value, shapes[key]):
+        if shapes[key] in (list, dict) and type(value) is not shapes[key]:
             needed = f'a list, as in {key} = ["a", "b"]' if shapes[key] is list else f"a table, headed [{key}]"
             raise SparkCartError(f"{key} in {path} is {value!r}, but must be {needed}.")
     return given

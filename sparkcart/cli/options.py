@@ -14,11 +14,11 @@ class Flag:
     """How a field is written on the command line, where its name and type do not tell."""
 
     value: str
-    name: str | None = None
+    name: str = ""
     section: str | None = None
 
 
-def _csv(value: str, name: str | None = None) -> Flag:
+def _csv(value: str, name: str = "") -> Flag:
     return Flag(value, name, "Reading CSV and JSON")
 
 

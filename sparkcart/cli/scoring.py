@@ -23,7 +23,12 @@ from sparkcart.spark.columns import quoted, resolve
 
 _SCORING_SETTINGS = ("predictionCol", "probabilityCol", "leafCol", "varianceCol", "thresholds", "unseenLevels")
 # Spark's own CSV is trimmed and escaped by backslashes, which spreadsheets do not read.
-_CSV_OPTIONS = {"header": True, "escape": '"', "ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
+_CSV_OPTIONS = {
+    "header": "true",
+    "escape": '"',
+    "ignoreLeadingWhiteSpace": "false",
+    "ignoreTrailingWhiteSpace": "false",
+}
 _FORMULA = r"^(?![-+]?[\d.,]*(?:[eE][-+]?\d+)?$)(?=\s*[-=+@＝＋－＠]|[\t\r])"
 
 
