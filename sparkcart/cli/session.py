@@ -5,7 +5,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from pyspark.sql import SparkSession
 
@@ -33,7 +33,8 @@ def spark_session(name: str, log_level: str) -> Iterator[SparkSession]:
     try:
         yield spark
     finally:
-        spark.stop()
+        with suppress(Exception):  # a signal may have ended the JVM already, which must not hide the job's own ending
+            spark.stop()
 
 
 def require_java() -> None:
