@@ -29,6 +29,14 @@ def generate(rows: int, columns: int = 28, seed: int = 0) -> Columns:
     return {f"x{i}": values for i, values in enumerate(x)} | {"amount": amount, "label": (amount > 0).astype(float)}
 
 
+def forest_like(table: Columns) -> Columns:
+    """Ten whole-number columns, text columns of 4 and 40 levels, and seven classes."""
+    soil = np.clip(table["x12"] * 7 + 20, 0, 39).astype(int)
+    numbers = {f"x{i}": (table[f"x{i}"] * 100).astype(np.int32) for i in range(10)}
+    label = np.digitize(np.sin(2 * table["x0"]) + np.sin(soil) + table["amount"] / 4, [-1.5, -0.2, 1, 1.4, 1.8, 2.1])
+    return numbers | {"area": (table["x15"] % 4).astype(str), "soil": soil.astype(str), "label": label.astype(str)}
+
+
 def parquet(name: str, rows: int, columns: int = 28, change: Callable[[Columns], Columns] = dict) -> str:
     """The path of the table, which is written the first time it is asked for."""
     folder = FOLDER / f"{name}-{rows}x{columns}"

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkcart.compiled import inlined, kernel
+from sparkcart.learn.sorting import count_up_to
 from sparkcart.tree.keys import LOWEST
-from sparkcart.tree.routing import HIGHEST, MISSING
+from sparkcart.tree.routing import CUT, HIGHEST, MISSING
 
 MOST_CODES = 4096
 DENSE_LEVELS = 250  # a nominal column with more has one code, and its levels are counted by sorting
-SAMPLE_ROWS = 32_768
+SAMPLE_ROWS = 16_384
 
 
 class Bins(NamedTuple):
@@ -25,6 +26,12 @@ class Bins(NamedTuple):
         spans = np.ones((nodes, len(self.sizes), 2), np.uint16)
         spans[..., 1] = self.sizes - 1
         return spans
+
+    def cut_codes(self, conditions: np.ndarray) -> np.ndarray:
+        """The code that holds each condition's cut; 0 if it has no cut."""
+        codes = np.zeros(len(conditions), np.int64)
+        _find_cut_codes(self, conditions, codes)
+        return codes
 
 
 def bins_of(edges: list[np.ndarray]) -> Bins:
@@ -70,6 +77,14 @@ class Coder:
         codes = np.empty(keys.shape, np.uint16)
         _find_codes(self._bins, self._is_float, self._guides, self._scales, keys, codes, np.empty(1024, np.uint32))
         return codes
+
+
+@kernel
+def _find_cut_codes(bins: Bins, conditions: np.ndarray, codes: np.ndarray) -> None:
+    for i in range(len(codes)):
+        column = conditions[i]["column"]
+        if conditions[i]["form"] == CUT:
+            codes[i] = count_up_to(bins.lows[column], np.int64(0), bins.sizes[column], conditions[i]["cut"]) - 1
 
 
 @inlined

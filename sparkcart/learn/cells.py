@@ -42,6 +42,7 @@ class Question(NamedTuple):
     centres: np.ndarray  # (nodes,) for LSD
     primaries: np.ndarray  # (nodes,) CONDITION, for AGREEMENT
     levels: np.ndarray  # the primaries' level sets
+    cut_codes: np.ndarray  # and their `Bins.cut_codes`
 
 
 class Cells(NamedTuple):

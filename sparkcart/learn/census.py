@@ -14,9 +14,9 @@ SKETCH = 4096
 LISTED_LEVELS = 65_536  # a column with more is likely an identifier, and is listed only if it turns out not to be
 
 
-def least_hashes(parts: Sequence[np.ndarray]) -> np.ndarray:
+def least_hashes(parts: Sequence[np.ndarray], count: int = SKETCH) -> np.ndarray:
     hashes = np.sort(np.concatenate(parts))
-    return hashes[np.concatenate([[True], hashes[1:] != hashes[:-1]])[: len(hashes)]][:SKETCH]
+    return hashes[np.concatenate([[True], hashes[1:] != hashes[:-1]])[: len(hashes)]][:count]
 
 
 def united(parts: Sequence[pa.Array | None], limit: int) -> pa.Array | None:
@@ -54,6 +54,8 @@ def sample_size(columns: int) -> int:
 
 
 def merged_samples(parts: Sequence[Sample]) -> Sample:
+    if len(parts) == 1:
+        return parts[0]
     hashes, copies, keys = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts))
     distinct, firsts, owners = np.unique(hashes, return_index=True, return_inverse=True)
     size = sample_size(len(keys))
@@ -102,7 +104,7 @@ class Census:
                 new = Distinct(values, least_hashes([old.sketch, new.sketch]), old.rows + new.rows)
             self.distinct[column] = new
         self.samples += other.samples
-        if self.samples and sum(len(part.hashes) for part in self.samples) > 2 * sample_size(len(self.samples[0].keys)):
+        if self.samples and sum(len(part.hashes) for part in self.samples) > 4 * sample_size(len(self.samples[0].keys)):
             self.samples = [merged_samples(self.samples)]
 
 

@@ -8,7 +8,7 @@ from sparkcart.compiled import inlined, kernel
 from sparkcart.learn.cells import Cells, Question
 from sparkcart.learn.rules import ABOVE, AGREEMENT, BELOW, COUNT, FIRST, LSD, WEIGHT, WITHOUT_PRIMARY, Rules
 from sparkcart.learn.sorting import bucket, sort_pairs
-from sparkcart.tree.routing import UNDECIDED, Router, condition_side, node_side
+from sparkcart.tree.routing import MISSING, UNDECIDED, Router, condition_side, node_side
 
 # Indexes in the innermost loops are unsigned, which spares numba's test for negative ones.
 _u = np.uint64
@@ -27,12 +27,20 @@ class Grouped(NamedTuple):
 
 
 @inlined
+def _primary_side(rows: Grouped, primary: np.void, levels: np.ndarray, cut_code: int, i: np.uint64) -> int:
+    """Keys are scattered in memory and codes are not, so a key is read only where its code leaves doubt."""
+    code = rows.codes[np.uint32(primary["column"]), i]
+    if cut_code and code and code != cut_code:
+        return np.int64(code > cut_code)
+    return condition_side(primary, levels, rows.keys[primary["column"], rows.members[i]] if code else MISSING)
+
+
+@inlined
 def _contribution(rules: Rules, rows: Grouped, question: Question, node: int, i: int) -> tuple[int, float]:
     """The one sum, besides COUNT and WEIGHT, that a row adds to, and how much."""
     weight = 1.0 if rules.unit else rows.weight[i]
     if rules.criterion == AGREEMENT:
-        primary = question.primaries[node]
-        side = condition_side(primary, question.levels, rows.keys[primary["column"], rows.members[i]])
+        side = _primary_side(rows, question.primaries[node], question.levels, question.cut_codes[node], _u(i))
         if side == UNDECIDED:
             return WITHOUT_PRIMARY, 1.0 if rules.unit else rows.count[i]
         return FIRST + side, weight
@@ -52,41 +60,41 @@ def add_histograms(
     histogram: np.ndarray,
     slots: np.ndarray,
     amounts: np.ndarray,
+    places: np.ndarray,
 ) -> None:
-    """`histogram` is (bins * width,). `slots` and `amounts` are scratch for the largest node."""
-    width = _u(rules.width)
+    """`histogram` is (bins * width,). `slots` and `amounts` are scratch for the largest node, `places` for a chunk."""
+    width, counts_only = np.int32(rules.width), rules.unit and rules.criterion != LSD
     for node in range(len(lanes)):
         first, stop = rows.start[question.first + node], rows.start[question.first + node + 1]
-        if not question.active[node] or first == stop:
+        if not question.active[node]:
             continue
         for i in range(stop - first):
             slots[i], amounts[i] = _contribution(rules, rows, question, node, first + i)
-        count, weight = rows.count[first:stop], rows.weight[first:stop]
         for column in range(lanes.shape[1]):
             lane = lanes[node, column]
-            sums, codes = histogram[lane["offset"] * rules.width :], rows.codes[column, first:stop]
-            shift = np.int64(lane["shift"])
-            below = lane["base"] - (1 << shift)
-            if rules.unit and rules.criterion != LSD:
+            sums, shift = histogram[lane["offset"] * rules.width :], lane["shift"]
+            below = np.int32(lane["base"] - (1 << shift))
+            for start in range(first, stop, len(places)):
+                end = min(start + len(places), stop)
+                codes, slot, amount = rows.codes[column, start:end], slots[start - first :], amounts[start - first :]
+                # Working out the places in a loop of their own lets it run on vectors.
                 for i in range(len(codes)):
-                    sums[_bin(codes[i], below, shift) * width + slots[i]] += 1.0
-            elif rules.unit:
-                for i in range(len(codes)):
-                    at = _bin(codes[i], below, shift) * width
-                    sums[at] += 1.0
-                    sums[at + slots[i]] += amounts[i]
-            else:
-                for i in range(len(codes)):
-                    at = _bin(codes[i], below, shift) * width
-                    sums[at] += count[i]
-                    sums[at + slots[i]] += amounts[i]
-                    if rules.criterion == LSD:
-                        sums[at + _u(WEIGHT)] += weight[i]
-
-
-@inlined
-def _bin(code: int, below: int, shift: int) -> np.uint64:
-    return _u(max((np.int64(code) - below) >> shift, 0))
+                    b = max(np.int32(np.int32(codes[i] - below) >> shift), np.int32(0))
+                    places[i] = np.int32(b * width) + np.int32(slot[i] * counts_only)
+                if counts_only:
+                    for i in range(len(codes)):
+                        sums[places[i]] += 1.0
+                elif rules.unit:
+                    for i in range(len(codes)):
+                        sums[places[i]] += 1.0
+                        sums[_u(places[i]) + _u(slot[i])] += amount[i]
+                else:
+                    count, weight = rows.count[start:end], rows.weight[start:end]
+                    for i in range(len(codes)):
+                        sums[places[i]] += count[i]
+                        sums[_u(places[i]) + _u(slot[i])] += amount[i]
+                        if rules.criterion == LSD:
+                            sums[_u(places[i]) + _u(WEIGHT)] += weight[i]
 
 
 @kernel
@@ -120,8 +128,8 @@ def gather_windows(
         wanted[windows[w]["first_code"] : windows[stop - 1]["last_code"] + 1] = False
 
         read = end = taken
-        for j in range(np.int64(found)):
-            pairs[end, 0], pairs[end, 1] = keys[rows.members[flagged[j]]], flagged[j]
+        for j in range(found):
+            pairs[_u(end), 0], pairs[_u(end), 1] = keys[rows.members[_u(flagged[j])]], flagged[j]
             end += 1
         sort_pairs(pairs, taken, end, spare, scratch)
         for v in range(w, stop):  # a code may hold keys outside the windows
@@ -169,18 +177,26 @@ def fill_cells(
 
 @kernel
 def order_children(
-    rows: Grouped, splits: Router, wanted: np.ndarray, order: np.ndarray, start: np.ndarray, spare: np.ndarray
+    rows: Grouped,
+    splits: Router,
+    cut_codes: np.ndarray,
+    wanted: np.ndarray,
+    order: np.ndarray,
+    start: np.ndarray,
+    spare: np.ndarray,
 ) -> None:
     """Lists the positions of the children that are `wanted`, which is (nodes, 2), child by child."""
     taken, child = _u(0), 0
     for node in range(len(wanted)):
         if not (wanted[node, 0] or wanted[node, 1]):
             continue
-        begun, waiting = taken, _u(0)
-        for i in range(rows.start[node], rows.start[node + 1]):
-            side = _u(node_side(splits, node, rows.keys, np.int64(rows.members[i])))
+        begun, waiting, primary = taken, _u(0), splits.conditions[splits.first[node]]
+        for i in range(_u(rows.start[node]), _u(rows.start[node + 1])):
+            side = _primary_side(rows, primary, splits.levels, cut_codes[node], i)
+            if side == UNDECIDED:
+                side = node_side(splits, node, rows.keys, np.int64(rows.members[i]))
             order[taken] = spare[waiting] = i
-            taken, waiting = taken + _u(1) - side, waiting + side
+            taken, waiting = taken + _u(1 - side), waiting + _u(side)
         if wanted[node, 0]:
             child += 1
             start[child] = taken

@@ -9,7 +9,7 @@ from sparkcart.learn.bins import MOST_CODES, SAMPLE_ROWS, Bins, Coder, sample_bi
 from sparkcart.learn.cells import Cells, Question, blank_cells
 from sparkcart.learn.counting import Grouped, add_histograms, fill_cells, gather_windows, order_children, take_columns
 from sparkcart.learn.draft import Draft, Splits
-from sparkcart.learn.records import Records, grouping
+from sparkcart.learn.records import Records, grouping, taken
 from sparkcart.learn.rules import AGREEMENT, Rules
 from sparkcart.learn.sampled_cuts import Draw, draw
 from sparkcart.learn.sorting import SORT_SCRATCH
@@ -30,13 +30,13 @@ def places(tree: Router, ids: np.ndarray, records: Records, held: int) -> np.nda
 
 def grouped(rules: Rules, records: Records, codes: np.ndarray, groups: np.ndarray, count: int) -> Grouped:
     order, start = grouping(groups, count)
-    taken = np.empty((len(codes), len(order)), np.uint16)
-    take_columns(codes, order, taken)
+    ordered = np.empty((len(codes), len(order)), np.uint16)
+    take_columns(codes, order, ordered)
     weight = copies = np.empty(0)
     if not rules.unit:
-        copies = np.ones(len(order)) if records.frequency is None else records.frequency[order]
-        weight = copies if records.weight is None else copies * records.weight[order]
-    return Grouped(start, order, records.keys, taken, records.label[order], weight, copies)
+        copies = np.ones(len(order)) if records.frequency is None else taken(records.frequency, order)
+        weight = copies if records.weight is None else copies * taken(records.weight, order)
+    return Grouped(start, order, records.keys, ordered, taken(records.label, order), weight, copies)
 
 
 def add_descriptions(rules: Rules, rows: Grouped, first: int, found: np.ndarray) -> np.ndarray:
@@ -54,7 +54,8 @@ def add_tally(rules: Rules, tree: Router, records: Records, held: int, found: np
 
 def add_counts(rules: Rules, rows: Grouped, question: Question, lanes: np.ndarray, histogram: np.ndarray) -> None:
     largest = _sizes(rows, question).max()
-    add_histograms(rules, rows, question, lanes, histogram.ravel(), np.empty(largest, np.uint16), np.empty(largest))
+    scratch = np.empty(largest, np.uint16), np.empty(largest), np.empty(2048, np.uint32)
+    add_histograms(rules, rows, question, lanes, histogram.ravel(), *scratch)
 
 
 def reopened(rules: Rules, rows: Grouped, question: Question, windows: np.ndarray) -> Cells:
@@ -75,7 +76,7 @@ def _sizes(rows: Grouped, question: Question) -> np.ndarray:
 
 class MemoryFrontier:
     budget = 8 << 20  # small enough to stay in the processor's cache
-    resolution = 2.0
+    resolution = 5.0
 
     def __init__(self, bins: Bins, rows: Grouped, spare_codes: np.ndarray | None = None) -> None:
         self.bins, self._rows, self._spare_codes = bins, rows, spare_codes
@@ -104,12 +105,14 @@ class MemoryFrontier:
         rows = self._rows
         order, spare = np.empty((2, len(rows.members) + 1), np.uint32)
         start = np.zeros(len(ids) + 1, np.int64)
-        order_children(rows, splits.router(), wanted, order, start, spare)
+        tree, cut_codes = splits.router(), np.zeros(len(wanted), np.int64)
+        cut_codes[splits.made] = self.bins.cut_codes(tree.conditions[tree.first[splits.made]])
+        order_children(rows, tree, cut_codes, wanted, order, start, spare)
         order = order[: start[-1]]
         codes = np.empty((len(rows.codes), len(order)), np.uint16) if self._spare_codes is None else self._spare_codes
         take_columns(rows.codes, order, codes)
-        label, weight, count = (v.take(order) if len(v) else v for v in (rows.label, rows.weight, rows.count))
-        moved = Grouped(start, rows.members.take(order), rows.keys, codes, label, weight, count)
+        label, weight, count = (taken(v, order) if len(v) else v for v in (rows.label, rows.weight, rows.count))
+        moved = Grouped(start, taken(rows.members, order), rows.keys, codes, label, weight, count)
         return MemoryFrontier(self.bins, moved, rows.codes)
 
 

@@ -10,7 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcart.compiled import kernel
-from sparkcart.learn.census import LISTED_LEVELS, Census, Distinct, Sample, least_hashes, sample_size, united
+from sparkcart.learn.census import (
+    LISTED_LEVELS,
+    Census,
+    Distinct,
+    Sample,
+    least_hashes,
+    merged_samples,
+    sample_size,
+    united,
+)
 from sparkcart.learn.hashing import add_hashes, level_hashes
 from sparkcart.learn.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT, Plan
 from sparkcart.learn.store import STAMP, Block, Emit
@@ -36,7 +45,7 @@ def pack(plan: Plan, batches: Iterator[pa.RecordBatch], emit: Emit) -> Census:
     waiting: list[pa.RecordBatch] = []
 
     def flush() -> None:
-        block, counted = _block(plan, waiting, _sample_limit(census))
+        block, counted = _block(plan, waiting, _sample_limit(plan, census))
         census.add(counted)
         emit(block)
         waiting.clear()
@@ -52,6 +61,7 @@ def pack(plan: Plan, batches: Iterator[pa.RecordBatch], emit: Emit) -> Census:
                 return census
         if waiting:
             flush()
+            census.samples = [merged_samples(census.samples)]
     except _BadRows as problem:
         census.problems.add(str(problem))
     return census
@@ -82,10 +92,11 @@ def _usable_rows(plan: Plan, batch: pa.RecordBatch, census: Census) -> pa.Record
     return batch if usable.all() else batch.filter(pa.array(usable))
 
 
-def _sample_limit(census: Census) -> int:
+def _sample_limit(plan: Plan, census: Census) -> int:
     """No row with a greater hash can be in the sample."""
-    first = census.samples[0] if census.samples else None
-    return int(first.hashes.max()) if first and len(first.hashes) == sample_size(len(first.keys)) else HIGHEST
+    size = sample_size(len(plan.plain))
+    least = least_hashes([np.empty(0, np.int64), *(part.hashes for part in census.samples)], size)
+    return int(least[-1]) if len(least) == size else HIGHEST
 
 
 def _block(plan: Plan, batches: list[pa.RecordBatch], sample_limit: int) -> tuple[Block, Census]:

@@ -27,13 +27,21 @@ class Records:
         rows = rows.astype(np.uint32, copy=False)
         keys = np.empty((len(self.keys), len(rows)), np.int64)
         take_columns(self.keys, rows, keys)
-        return Records(keys, **{name: values[rows] for name, values in self.beside_keys().items()})
+        return Records(keys, **{name: taken(values, rows) for name, values in self.beside_keys().items()})
 
     def divide(self, groups: np.ndarray, count: int) -> Iterator[tuple[int, "Records"]]:
         """The rows of each group that has any. Those of group -1 are dropped."""
         order, start = grouping(groups, count)
         for group in np.flatnonzero(np.diff(start)).tolist():
             yield group, self.take(order[start[group] : start[group + 1]])
+
+
+def taken(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """values[order], without numpy's widening and checking of each index. Types of one size share a kernel."""
+    bits = {2: np.uint16, 4: np.uint32, 8: np.int64}[values.itemsize]
+    out = np.empty(len(order), values.dtype)
+    take_columns(values.view(bits)[None], order, out.view(bits)[None])
+    return out
 
 
 def grouping(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

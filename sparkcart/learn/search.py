@@ -31,6 +31,7 @@ from sparkcart.learn.sampled_cuts import Draw, allowed_cuts
 from sparkcart.tree.routing import CONDITION
 
 _LEAST_CELLS = 16  # in a window that is counted again
+_NO_PRIMARIES = np.empty(0, CONDITION), np.empty(0, np.int32), np.empty(0, np.int64)
 
 
 class Source(Protocol):
@@ -78,9 +79,7 @@ def batches(source: Source, rules: Rules) -> list[slice]:
 
 def search_splits(source: Source, rules: Rules, first: int, nodes: np.ndarray, spans: np.ndarray, keep: int) -> Found:
     """Finds the best `keep` columns of each of the draft's `nodes`, and narrows their `spans` of codes in place."""
-    question = Question(
-        first, np.ones(len(nodes), bool), nodes["centre"].copy(), np.empty(0, CONDITION), np.empty(0, np.int32)
-    )
+    question = Question(first, np.ones(len(nodes), bool), nodes["centre"].copy(), *_NO_PRIMARIES)
     lanes, described, histogram = _count(source, rules, question, spans)
     question = question._replace(active=d.can_split(rules, described), centres=described[:, d.CENTRE].copy())
     totals = totals_of(rules, described)

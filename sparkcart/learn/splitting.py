@@ -69,7 +69,8 @@ def _surrogates(
     nodes["floor"], nodes["ceiling"], nodes["effective_rows"] = majority + 10 * TIE, 1 - majority, totals[:, COUNT]
 
     board = blank_board(nodes, totals, len(rules.levels))
-    question = Question(first, choice.made, choice.described[:, d.CENTRE].copy(), choice.primaries, choice.levels)
+    primaries = choice.primaries, choice.levels, source.bins.cut_codes(choice.primaries)
+    question = Question(first, choice.made, np.zeros(len(nodes)), *primaries)
     levels = search_agreement(source, rules.for_surrogates(), question, board, spans, rules.surrogates)
     surrogates = listed(board, board.ranking(rules.surrogates), SURROGATE)
     surrogates["strength"] = np.minimum(surrogates["strength"], 1)

@@ -1,9 +1,8 @@
 """Exact weakest-link pruning."""
 
-import heapq
-
 import numpy as np
 
+from sparkcart.compiled import kernel, step
 from sparkcart.tree.tree import parents, tiers
 
 _TIE = 1e-9
@@ -15,24 +14,8 @@ def collapse_alphas(left: np.ndarray, risk: np.ndarray, fixed: np.ndarray) -> np
     A subtree's least cost is piecewise linear in alpha. Its bends are kept in a heap, and going up, a node absorbs
     those that lie above its own.
     """
-    inner = np.flatnonzero(left >= 0)[::-1]
-    drops = risk[inner] - risk[left[inner]] - risk[left[inner] + 1]
-    drops[drops <= 1e-13 * risk[inner]] = 0
-    alpha = np.zeros(len(left))
-    bends: dict[int, list[tuple[float, float, int]]] = {}
-    for node, child, drop in zip(inner.tolist(), left[inner].tolist(), drops.tolist()):
-        heap, smaller = bends.pop(child, []), bends.pop(child + 1, [])
-        if len(heap) < len(smaller):
-            heap, smaller = smaller, heap
-        for bend in smaller:
-            heapq.heappush(heap, bend)
-        splits = 1
-        while heap and -heap[0][0] >= drop / splits:
-            _, more_drop, more_splits = heapq.heappop(heap)
-            drop, splits = drop + more_drop, splits + more_splits
-        heapq.heappush(heap, (-drop / splits, drop, splits))
-        alpha[node], bends[node] = drop / splits, heap
-
+    alpha, drops, splits = np.zeros((3, len(left)))
+    _absorb_bends(left, risk, alpha, drops, splits, np.full((len(left), 2), -1))
     alpha[fixed] = np.inf
     parent = parents(left)
     for tier in tiers(left)[1:]:
@@ -50,3 +33,38 @@ def sums_over_leaves(left: np.ndarray, alpha: np.ndarray, amounts: np.ndarray, a
     changes = np.zeros((len(at) + 1, amounts.shape[1]))
     np.add.at(changes, collapsed_from, amounts[inner] - amounts[left[inner]] - amounts[left[inner] + 1])
     return amounts[left < 0].sum(axis=0) + np.cumsum(changes[:-1], axis=0)
+
+
+@kernel
+def _absorb_bends(
+    left: np.ndarray, risk: np.ndarray, alpha: np.ndarray, drops: np.ndarray, splits: np.ndarray, links: np.ndarray
+) -> None:
+    """Each inner node ends as the top of its subtree's heap, with its `links` to the rest."""
+    for node in range(len(left) - 1, -1, -1):
+        child = left[node]
+        if child < 0:
+            continue
+        drop, count = risk[node] - risk[child] - risk[child + 1], 1.0
+        drop *= drop > 1e-13 * risk[node]
+        heap = _melded(child if left[child] >= 0 else -1, child + 1 if left[child + 1] >= 0 else -1, alpha, links)
+        while heap >= 0 and alpha[heap] >= drop / count:
+            drop, count = drop + drops[heap], count + splits[heap]
+            heap = _melded(links[heap, 0], links[heap, 1], alpha, links)
+        alpha[node], drops[node], splits[node], links[node, 0] = drop / count, drop, count, heap
+
+
+@step
+def _melded(one: int, other: int, alpha: np.ndarray, links: np.ndarray) -> int:
+    """Joins two skew heaps, of which -1 is the empty one."""
+    top = last = -1
+    while max(one, other) >= 0:
+        if one < 0 or (other >= 0 and alpha[other] > alpha[one]):
+            one, other = other, one
+        if last >= 0:
+            links[last, 0] = one
+        top = one if top < 0 else top
+        if other < 0:
+            break
+        last, one = one, links[one, 1]
+        links[last, 1] = links[last, 0]
+    return top

@@ -94,6 +94,10 @@ def condition_side(condition: np.void, levels: np.ndarray, key: int) -> int:
 
 @inlined
 def node_side(tree: Router, node: int, keys: np.ndarray, row: int) -> int:
+    primary = tree.conditions[np.uint64(tree.first[np.uint64(node)])]
+    key = keys[np.uint32(primary["column"]), np.uint64(row)]
+    if primary["form"] == CUT and key != MISSING:  # by far the commonest case, kept free of jumps
+        return np.int64(key > primary["cut"])
     for position in range(tree.first[node], tree.last[node]):
         condition = tree.conditions[position]
         side = condition_side(condition, tree.levels, keys[condition["column"], row])
@@ -117,9 +121,9 @@ def _descend(tree: Router, keys: np.ndarray, reached: np.ndarray, moving: np.nda
         while count:
             still = 0
             for i in range(count):
-                row = moving[i]
-                node = tree.left[reached[row]] + node_side(tree, reached[row], keys, row)
-                reached[row] = node
-                moving[still] = row
-                still += tree.left[node] >= 0
+                row = np.uint64(moving[np.uint64(i)])
+                node = reached[row]
+                reached[row] = node = tree.left[np.uint64(node)] + node_side(tree, node, keys, np.int64(row))
+                moving[np.uint64(still)] = row
+                still += tree.left[np.uint64(node)] >= 0
             count = still

@@ -43,8 +43,8 @@ def cached(spark):
 
 
 def evict(spark):
-    for rdd_id in cached(spark):
-        spark._jvm.org.apache.spark.SparkEnv.get().blockManager().master().removeRdd(rdd_id, True)
+    for rdd in cached(spark).values():
+        rdd.unpersist(True)
 
 
 def test_evicted_blocks_give_the_same_tree(spark, frame, expected, monkeypatch):
