@@ -5,16 +5,24 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.tables import generate
 from benchmarks.timing import Result, ratio, rounds
-from tests.fits import fit_table
+from sparkcart.learn.assembly import tallied
+from sparkcart.learn.growth.levels import NO_FOLD, grow
+from sparkcart.learn.growth.memory import MemoryTable
+from sparkcart.learn.growth.records import Records
+from sparkcart.learn.ledger import Ledger
+from sparkcart.learn.table.packed import pack_table
+from sparkcart.tree.keys import float_keys
+from tests.fits import prepared
 
 _FIRST_FIT = """
-import time
 from benchmarks.fits import ours
 from benchmarks.tables import parquet
 from benchmarks.timing import seconds, session
@@ -28,13 +36,22 @@ def engine() -> Iterator[Result]:
     # scikit-learn narrows to float32, so both sides get values that survive it.
     table = pd.DataFrame(generate(1_000_000)).drop(columns="amount").astype("float32").astype(float)
     x, models = table.drop(columns="label"), {}
-    settings = {"maxDepth": 10, "minInstancesPerNode": 7, "pruning": "none", "maxMemoryInMB": 1024}
     peer = DecisionTreeClassifier(max_depth=10, min_samples_leaf=7)
-    fit_table(table[:5000], **settings)
-    works = {
-        "peer": lambda: peer.fit(x, table.label),
-        "ours": lambda: models.update(tree=fit_table(table, partitions=1, **settings).tree),
-    }
+    raw, plan, settings = prepared(table[:5000], maxDepth=10, minInstancesPerNode=7, pruning="none")
+    small = pack_table(raw, plan, settings, [], Ledger())  # for its schema and rules
+    packed = replace(small, census=replace(small.census, stored=len(x), rows=len(x)))
+
+    def engine_fit() -> None:
+        """From the pandas table: keys, bins, growth, leaf values and the pruning path."""
+        rules, draft, keys = packed.rules(settings), packed.root(0), np.empty(x.shape[::-1], np.int64)
+        for name, out in zip(x, keys):
+            float_keys(x[name].to_numpy(), out)
+        rows = MemoryTable(Records(keys, table.label.to_numpy(copy=True)), rules.levels, rules.is_float)
+        grow(rows, rules, draft, draft.leaves(), 10)
+        models["tree"] = tallied(replace(packed, table=rows), rules, draft, NO_FOLD, "brier").tree("gini", 0)
+
+    engine_fit()
+    works = {"peer": lambda: peer.fit(x, table.label), "ours": engine_fit}
     yield "In memory against scikit-learn, 1 M x 28, depth 10", ratio(rounds(works), "peer", "ours"), "40x"
 
     tree = models["tree"]

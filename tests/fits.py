@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from sparkcart.learn.fitting import check_settings, fit_grid
 from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.plan import Input, Plan
 from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
-from sparkcart.learn.store import BUCKET, Block
+from sparkcart.learn.table.plan import Input, Plan
+from sparkcart.learn.table.store import BUCKET, Block
 from sparkcart.tree.schema import Feature, Kind, Target
 
 ROLES = {
@@ -29,6 +29,10 @@ def copied(value):
 
 class ListStore:
     cores = fan_in = 2
+
+    @property
+    def holds_references(self):
+        return len(self.partitions) % 2 == 1  # so that tests meet both kinds
 
     def __init__(self, partitions, labels):
         self.partitions, self.labels = partitions, labels

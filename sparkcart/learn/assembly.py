@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn import descriptions as d
-from sparkcart.learn.draft import Draft
-from sparkcart.learn.growth import tally
-from sparkcart.learn.packed import Packed
-from sparkcart.learn.rules import LSD, Rules
-from sparkcart.learn.thresholds import Scale
+from sparkcart.learn.growth.draft import Draft
+from sparkcart.learn.growth.levels import tally
+from sparkcart.learn.search import descriptions as d
+from sparkcart.learn.search.rules import LSD, Rules
+from sparkcart.learn.table.packed import Packed
+from sparkcart.learn.table.thresholds import Scale
 from sparkcart.learn.values import labels, losses, node_values, plain_values
 from sparkcart.limits import MAX_NODE_VALUES
 from sparkcart.tree.pruning import collapse_alphas

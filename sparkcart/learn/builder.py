@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn import descriptions as d
 from sparkcart.learn.assembly import Tallied, tallied, thresholds_of
 from sparkcart.learn.by_hand import given_split, split_as_chosen, split_as_given
-from sparkcart.learn.columns import position_of
 from sparkcart.learn.directives import SIDES, replayed, written
-from sparkcart.learn.draft import Draft
-from sparkcart.learn.growth import NO_FOLD, grow
-from sparkcart.learn.packed import Packed
-from sparkcart.learn.rules import ABOVE, BELOW, COUNT, FIRST, WEIGHT
-from sparkcart.learn.search import Found, search_splits
+from sparkcart.learn.growth.draft import Draft
+from sparkcart.learn.growth.levels import NO_FOLD, grow
+from sparkcart.learn.growth.splitting import Choice, choice_of, listed
+from sparkcart.learn.search import descriptions as d
+from sparkcart.learn.search.exact import Found, search_splits
+from sparkcart.learn.search.rules import ABOVE, BELOW, COUNT, FIRST, WEIGHT
 from sparkcart.learn.selection import selected
 from sparkcart.learn.settings import Settings
-from sparkcart.learn.splitting import Choice, choice_of, listed
+from sparkcart.learn.table.columns import position_of
+from sparkcart.learn.table.packed import Packed
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.routing import LEFT, LEVEL_SET, PRIMARY
 from sparkcart.tree.schema import Kind

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparkcart.errors import SparkCartError, suggestion
-from sparkcart.learn import descriptions as d
-from sparkcart.learn.board import totals_of
-from sparkcart.learn.criteria import split_gain
-from sparkcart.learn.draft import Draft, Splits
-from sparkcart.learn.growth import NO_FOLD, Table, tally
-from sparkcart.learn.outcome import match_level
-from sparkcart.learn.rules import COUNT, LSD, TIE, WEIGHT, Rules
-from sparkcart.learn.splitting import Choice, splits_of
-from sparkcart.learn.thresholds import Scale
+from sparkcart.learn.growth.draft import Draft, Splits
+from sparkcart.learn.growth.levels import NO_FOLD, Table, tally
+from sparkcart.learn.growth.splitting import Choice, splits_of
+from sparkcart.learn.search import descriptions as d
+from sparkcart.learn.search.board import totals_of
+from sparkcart.learn.search.criteria import split_gain
+from sparkcart.learn.search.rules import COUNT, LSD, TIE, WEIGHT, Rules
+from sparkcart.learn.table.outcome import match_level
+from sparkcart.learn.table.thresholds import Scale
 from sparkcart.tree.routing import CONDITION, CUT, HIGHEST, LEFT, LEVEL_SET, PRESENCE, RIGHT, UNDECIDED
 from sparkcart.tree.schema import Feature, Kind, Threshold
 
@@ -127,7 +127,8 @@ def _probe(table: Table, rules: Rules, draft: Draft, node: int, given: Given) ->
     """Describes the node's rows that go left, that go right, whose level is not listed, and whose value is missing."""
     presence = given.condition.copy()
     presence["form"], presence["cut"], presence["missing_side"] = PRESENCE, HIGHEST, RIGHT
-    probe, rest, peeled = draft.copy(), np.array([node]), []
+    probe, rest = draft.copy(), np.array([node])
+    peeled: list[int] = []
     for condition, undecided in ((presence, LEFT), (given.condition, LEFT), (given.condition, RIGHT)):
         children = np.tile(probe.nodes[rest], (1, 2))
         pair = probe.add(

@@ -6,17 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn import descriptions as d
 from sparkcart.learn.assembly import Tallied, tallied
 from sparkcart.learn.directives import directed_inputs, replayed
-from sparkcart.learn.growth import NO_FOLD, grow
+from sparkcart.learn.growth.levels import NO_FOLD, grow
 from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.packed import Packed, directions, pack_table
-from sparkcart.learn.plan import Plan
+from sparkcart.learn.search import descriptions as d
 from sparkcart.learn.selection import selected
 from sparkcart.learn.settings import ClassifierSettings, Settings
-from sparkcart.learn.store import RawTable
-from sparkcart.learn.validation import HELD_OUT, requested_method
+from sparkcart.learn.table.packed import Packed, directions, pack_table
+from sparkcart.learn.table.plan import Plan
+from sparkcart.learn.table.store import RawTable
+from sparkcart.learn.table.validation import HELD_OUT, requested_method
 from sparkcart.tree.fitted import Fitted
 
 # Settings that differ freely among the fits that share grown trees, and among those that share a packed table.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparkcart.learn import descriptions as d
 from sparkcart.learn.assembly import Tallied
+from sparkcart.learn.search import descriptions as d
 from sparkcart.learn.settings import Settings
 from sparkcart.learn.values import losses
 from sparkcart.tree.fitted import Fitted, PruningPath, Summary

@@ -103,7 +103,7 @@ class Settings(BaseModel):
         None, "splits fixed by hand", "what builder.directives() returns, or its JSON text"
     )
     max_memory_in_mb: Annotated[Amount, Field(gt=0)] = _setting(
-        256, "the budget for a pass's statistics and for a task's subtree", "a number above 0", alias="maxMemoryInMB"
+        512, "the budget for a pass's statistics and for a task's subtree", "a number above 0", alias="maxMemoryInMB"
     )
     staging_dir: str | None = _setting(None, "keep the packed table here instead of in Spark's cache", "a path")
     seed: Whole = _setting(1984, "for folds and maxCandidates", "a whole number")

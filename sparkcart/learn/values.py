@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sparkcart.learn import descriptions as d
-from sparkcart.learn.outcome import Outcome
-from sparkcart.learn.rules import TIE
+from sparkcart.learn.search import descriptions as d
+from sparkcart.learn.search.rules import TIE
+from sparkcart.learn.table.outcome import Outcome
 from sparkcart.tree.routing import PRESENCE, Router
 from sparkcart.tree.tree import parents, tiers
 

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError, suggestion
-from sparkcart.ml.params import _accessors
+from sparkcart.ml.params import accessors
 from sparkcart.report.evaluation import Evaluation, Scores, evaluate_classes, evaluate_errors
 from sparkcart.report.tally import label_positions
 from sparkcart.spark import storage
@@ -131,7 +131,7 @@ class CARTEvaluator(Evaluator, MLReadable, MLWritable):
 
 for _name, (_, _meaning) in _PARAMS.items():
     setattr(CARTEvaluator, _name, Param(Params._dummy(), _name, _meaning))
-    for _accessor in _accessors(_name, _meaning):
+    for _accessor in accessors(_name, _meaning):
         setattr(CARTEvaluator, _accessor.__name__, _accessor)
 
 

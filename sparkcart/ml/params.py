@@ -24,7 +24,7 @@ class CARTParams(Params):
         for name, field in settings.names().items():
             meaning = settings.model_fields[field].description or ""
             setattr(cls, name, Param(Params._dummy(), name, meaning))
-            for accessor in _accessors(name, meaning):
+            for accessor in accessors(name, meaning):
                 setattr(cls, accessor.__name__, accessor)
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class CARTParams(Params):
         def __getattr__(self, name: str) -> Any: ...
 
 
-def _accessors(name: str, meaning: str) -> tuple[Callable[..., Any], ...]:
+def accessors(name: str, meaning: str) -> tuple[Callable[..., Any], ...]:
     def getter(self: CARTParams) -> Any:
         return self.getOrDefault(name)
 

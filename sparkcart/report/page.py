@@ -51,7 +51,7 @@ def report_html(fitted: Fitted, tree: Tree, training: Tally, new: Tally | None, 
     )
 
 
-def compact_html(tree: Tree) -> str:
+def compact_html(tree: Tree, ids: np.ndarray | None = None) -> str:
     """The tree's largest splits as a fragment that folds without a script, since notebooks may strip those."""
     splits = set(_largest_splits(tree, _COMPACT_SPLITS, _COMPACT_SPLITS))
     steps: list[int | None] = []  # None closes a split
@@ -64,6 +64,7 @@ def compact_html(tree: Tree) -> str:
     return _render(
         "compact.html",
         tree,
+        ids=range(len(tree)) if ids is None else ids,  # the builder has ids of its own
         steps=steps,
         splits=splits,
         unfolded=splits

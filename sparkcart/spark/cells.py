@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from sparkcart.learn.store import Unread
+from sparkcart.learn.table.store import Unread
 
 _INLINE, _FILE = b"i", b"f"
 _LEAST_FILE = 1 << 15
@@ -34,14 +34,14 @@ class Cell(Unread):
     def read(self) -> Any:
         if self._meter is not None:
             self._meter[0] += self.size
-        # Either way the arrays get memory of their own, which is writable and aligned.
-        data = np.fromfile(self._path, np.uint8) if self._path else np.array(self.content[1:])
+        # Either way the arrays are aligned, and writable without changing the cell.
+        data = np.asarray(np.memmap(self._path, np.uint8, "c")) if self._path else np.array(self.content[1:])
         sizes = data[8 : 8 + 8 * data[:8].view(np.int64)[0]].view(np.int64).tolist()
         parts, start = [], 8 + 8 * len(sizes)
         for size in sizes:
             parts.append(data[start : start + size])
             start += size + -size % 8
-        return pickle.loads(parts[0], buffers=parts[1:])
+        return pickle.loads(parts[0].data, buffers=parts[1:])
 
 
 def cell_of(value: Any, folder: str | None) -> Cell:

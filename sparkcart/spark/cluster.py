@@ -11,6 +11,9 @@ from pyspark.sql import DataFrame, SparkSession
 # Set to "false", it makes local mode move blocks through the JVM as a cluster does.
 LOCAL_FILES = "spark.sparkcart.localFiles"
 
+_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+
 
 def is_connect(spark: SparkSession) -> bool:
     return type(spark).__module__.startswith("pyspark.sql.connect")
@@ -32,7 +35,7 @@ def shared_scratch(spark: SparkSession) -> str | None:
     """A folder that the driver and all tasks see, if there is one. Spark deletes it when it stops."""
     if is_connect(spark) or spark.conf.get(LOCAL_FILES, "true") == "false":
         return None
-    if not re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master):
+    if not re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)):
         return None
     from pyspark import SparkFiles
 
@@ -50,18 +53,27 @@ def estimated_bytes(df: DataFrame) -> int:
 
 
 @contextmanager
-def labelled(spark: SparkSession, label: str) -> Iterator[None]:
-    """Names this thread's jobs in the Spark UI. Connect has no way to."""
+def labelled(spark: SparkSession, label: str, batch_rows: int | None = None) -> Iterator[None]:
+    """Names this thread's jobs in the Spark UI, and sizes their Arrow batches. Connect has no way to do either.
+
+    These are properties of the thread, so the session's settings stay as they are, and win if the user set them.
+    """
     if is_connect(spark):
         yield
         return
     context: Any = spark.sparkContext
-    before = context.getLocalProperty("spark.job.description")
-    context.setLocalProperty("spark.job.description", f"sparkcart: {label}")
+    wanted = {"spark.job.description": f"sparkcart: {label}", _BATCH_BYTES: str(1 << 20)}  # the JVM can reuse buffers
+    if batch_rows:
+        # At this byte limit Spark stops measuring a batch after every row, which halves the time of a read.
+        wanted |= {_BATCH_ROWS: str(batch_rows), _BATCH_BYTES: str(2**31 - 1)}
+    before = {name: context.getLocalProperty(name) for name in wanted}
     try:
+        for name, value in wanted.items():
+            context.setLocalProperty(name, value)
         yield
     finally:
-        context.setLocalProperty("spark.job.description", before)
+        for name, value in before.items():
+            context.setLocalProperty(name, value)
 
 
 def partition_keys(count: int) -> list[int]:

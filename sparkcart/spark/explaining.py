@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from sparkcart.learn.settings import Settings
 from sparkcart.report.reasons import outcome_words
 from sparkcart.spark.explaining_arrow import Explainer
-from sparkcart.spark.scoring import _check_names, _Output
+from sparkcart.spark.scoring import Output, check_names
 from sparkcart.spark.scoring_inputs import find_inputs
 from sparkcart.tree.tree import Tree
 
@@ -25,8 +25,8 @@ def explain(
     """`df` with each of the three columns whose name is not empty."""
     found = find_inputs(df, tree)
     names = {"contributionsCol": contributionsCol, "baselineCol": baselineCol, "reasonsCol": reasonsCol}
-    outputs = {setting: _Output(name, setting) for setting, name in names.items() if name}
-    _check_names(df, outputs)
+    outputs = {setting: Output(name, setting) for setting, name in names.items() if name}
+    check_names(df, outputs)
 
     explainer = Explainer(tree, found, bool(reasonsCol), settings.unseen_levels == "error")
     scratch = f"cart_{uuid.uuid4().hex[:8]}"

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from sparkcart.report.reasons import reasons
 from sparkcart.report.shapley import Shapley
-from sparkcart.spark.scoring_arrow import _received, _sent, refuse_unseen_levels
+from sparkcart.spark.scoring_arrow import received_form, refuse_unseen_levels, sent_form
 from sparkcart.tree.prediction import scorer
 from sparkcart.tree.tree import Tree
 
@@ -37,7 +37,7 @@ class Explainer:
         """The column that holds each row's `contributions` and `reasons`."""
         # Spark passes a lone column bare and needs at least one, so two constants keep batches as tuples.
         through_pandas = not hasattr(F, "arrow_udf")  # before Spark 4.1
-        sent = [*(_sent(one, through_pandas) for one in found.values()), F.lit(False), F.lit(True)]
+        sent = [*(sent_form(one, through_pandas) for one in found.values()), F.lit(False), F.lit(True)]
         if not through_pandas:
 
             def cart_explanations(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
@@ -62,7 +62,7 @@ class Explainer:
     def _explanations(self, batch: pa.RecordBatch) -> pa.StructArray:
         tree, rows, players = self._tree, len(batch), self.shapley.columns.tolist()
         columns = {
-            position: _received(sent, dtype) for (position, dtype), sent in zip(self._dtypes.items(), batch.columns)
+            position: received_form(sent, dtype) for (position, dtype), sent in zip(self._dtypes.items(), batch.columns)
         }
         if self._strict:
             refuse_unseen_levels(tree, columns)

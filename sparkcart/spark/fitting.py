@@ -7,8 +7,8 @@ from pyspark.sql import DataFrame
 
 from sparkcart.learn.fitting import check_settings, fit_grid, sharing_a_table
 from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.plan import Plan
 from sparkcart.learn.settings import Settings
+from sparkcart.learn.table.plan import Plan
 from sparkcart.spark.planning import planned, selected
 from sparkcart.spark.store import UserTable, Workspace
 from sparkcart.tree.fitted import Fitted
@@ -36,4 +36,4 @@ def opened(df: DataFrame, grid: Sequence[Settings]) -> Iterator[tuple[UserTable,
         check_settings(plan, settings)
     frame, plan = selected(df, plan)
     with Workspace(df.sparkSession, grid[0].staging_dir, ledger) as workspace:
-        yield UserTable(workspace, frame), plan, ledger
+        yield UserTable(workspace, frame, plan.block_rows // 4), plan, ledger

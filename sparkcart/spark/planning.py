@@ -7,8 +7,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.plan import FOLD, GROUP, Input, Plan
 from sparkcart.learn.settings import ClassifierSettings, Settings
+from sparkcart.learn.table.plan import FOLD, GROUP, Input, Plan
+from sparkcart.spark.cluster import is_connect
 from sparkcart.spark.roles import assign_roles
 
 _KEY_DIGITS = 18  # fit 64 bits, whatever they are
@@ -17,16 +18,18 @@ _KEY_DIGITS = 18  # fit 64 bits, whatever they are
 def planned(df: DataFrame, settings: Settings) -> Plan:
     """Each input's source is `c` and its column's position, or an array of such columns: see `selected`."""
     if df.isStreaming:
-        raise SparkCartError("A tree cannot be fitted on a streaming DataFrame. Fit on a static one.")
+        raise SparkCartError("A tree cannot be fitted on a stream. Fit on a static one.")
     roles, fields = assign_roles(df, settings), df.schema.fields
     inputs, widths = [], {f"c{position}": size for position, size in roles.vector_sizes.items()}
     arrays: dict[str, list[str]] = {}
+    # One array crosses faster than many columns under Connect, which measures each column after every row, and
+    # where the table is too wide for Spark's generated code.
+    bundled = is_connect(df.sparkSession) or len(roles.inputs) > 100
     for feature, position, by_default in roles.inputs:
         kind = fields[position].dataType
         optional = by_default and feature.dtype == "string"
         column = Input(feature, f"c{position}", feature.slot, getattr(kind, "scale", 0), is_default_text=optional)
-        if not feature.has_levels and isinstance(kind, T.FloatType | T.DoubleType | T.IntegralType):
-            # Spark hands Python one array about twice as fast as it does that many columns.
+        if bundled and not feature.has_levels and isinstance(kind, T.FloatType | T.DoubleType | T.IntegralType):
             name = "integers" if isinstance(kind, T.IntegralType) else "floats"
             members = arrays.setdefault(name, [])
             members.append(f"cast({column.source} as {'bigint' if name == 'integers' else 'double'})")

@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT
 from sparkcart.learn.settings import ClassifierSettings, Settings
+from sparkcart.learn.table.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT
 from sparkcart.limits import MAX_COLUMNS
 from sparkcart.spark import features as f
 from sparkcart.spark.columns import Names, name_rule, quoted
@@ -91,7 +91,8 @@ def _role_columns(
         GROUP: ("groupCol", settings.group_col, any_value),
         HELD: ("validationIndicatorCol", settings.validation_indicator_col, ((T.BooleanType,), "boolean")),
     }
-    positions, taken = {}, {}
+    positions: dict[str, int] = {}
+    taken: dict[int, str] = {}
     for role, (setting, name, (types, allowed)) in wanted.items():
         if not name and role != LABEL:
             continue
@@ -160,7 +161,9 @@ def _vector_size(df: DataFrame, field: T.StructField) -> int:
 
 
 def _declare_levels(inputs: list[Chosen], input_names: Names, table_names: Names, settings: Settings) -> None:
-    declared = [("categoricalCols", name, None) for name in settings.categorical_cols]
+    declared: list[tuple[str, str, list | None]] = [
+        ("categoricalCols", name, None) for name in settings.categorical_cols
+    ]
     declared += [("ordinalCols", name, order) for name, order in settings.ordinal_cols.items()]
     for setting, name, order in declared:
         if name not in input_names:

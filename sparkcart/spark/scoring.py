@@ -23,7 +23,7 @@ from sparkcart.spark.scoring_native import at_leaf, with_native_leaf
 from sparkcart.tree.tree import Tree
 
 
-class _Output(NamedTuple):
+class Output(NamedTuple):
     name: str
     source: str  # which of `_node_values`
     metadata: dict[str, Any] | None = None
@@ -31,24 +31,24 @@ class _Output(NamedTuple):
 
 def with_leaf(df: DataFrame, tree: Tree, settings: Settings, name: str) -> DataFrame:
     """`df` with the id of each row's leaf in a new last column."""
-    return _with_outputs(df, tree, settings, {"leafCol": _Output(name, "leaf")})
+    return _with_outputs(df, tree, settings, {"leafCol": Output(name, "leaf")})
 
 
 def transform(df: DataFrame, tree: Tree, settings: Any) -> DataFrame:
     """`df` with each output column whose name is not empty."""
     if tree.target.is_regression:
         outputs = {
-            "predictionCol": _Output(settings.prediction_col, "prediction"),
-            "varianceCol": _Output(settings.variance_col, "variance"),
+            "predictionCol": Output(settings.prediction_col, "prediction"),
+            "varianceCol": Output(settings.variance_col, "variance"),
         }
     else:
         described = {"ml_attr": {"num_attrs": len(tree.target.classes)}, **class_metadata(tree, settings)}
         outputs = {
-            "rawPredictionCol": _Output(settings.raw_prediction_col, "probability", described),
-            "probabilityCol": _Output(settings.probability_col, "probability", described),
-            "predictionCol": _Output(settings.prediction_col, "prediction", _prediction_metadata(tree)),
+            "rawPredictionCol": Output(settings.raw_prediction_col, "probability", described),
+            "probabilityCol": Output(settings.probability_col, "probability", described),
+            "predictionCol": Output(settings.prediction_col, "prediction", _prediction_metadata(tree)),
         }
-    outputs["leafCol"] = _Output(settings.leaf_col, "leaf")
+    outputs["leafCol"] = Output(settings.leaf_col, "leaf")
     return _with_outputs(df, tree, settings, {setting: output for setting, output in outputs.items() if output.name})
 
 
@@ -63,7 +63,7 @@ def _prediction_metadata(tree: Tree) -> dict[str, Any] | None:
     return {"ml_attr": {"type": "nominal", "vals": [names[position] for position in positions]}}
 
 
-def _check_names(df: DataFrame, outputs: dict[str, _Output]) -> None:
+def check_names(df: DataFrame, outputs: dict[str, Output]) -> None:
     fold = name_rule(df)
     taken = {fold(name): "the table already has such a column" for name in df.columns}
     for setting, output in outputs.items():
@@ -84,9 +84,9 @@ def _node_values(tree: Tree, source: str) -> pa.Array:
     return pa.array(tree.predictions if source == "prediction" else tree.variance)
 
 
-def _with_outputs(df: DataFrame, tree: Tree, settings: Settings, outputs: dict[str, _Output]) -> DataFrame:
+def _with_outputs(df: DataFrame, tree: Tree, settings: Settings, outputs: dict[str, Output]) -> DataFrame:
     require_frame(df)
-    _check_names(df, outputs)
+    check_names(df, outputs)
     found = find_inputs(df, tree)
     if not outputs:
         return df

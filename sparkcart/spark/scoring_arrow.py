@@ -24,7 +24,7 @@ def scored_struct(tree: Tree, found: dict[int, "Input"], outputs: dict[str, pa.A
     dtypes = {position: one.dtype for position, one in found.items()}
     score = _BatchScorer(tree, dtypes, outputs, strict)
     kind = from_arrow_type(pa.struct({name: values.type for name, values in outputs.items()}))
-    sent = [_sent(one, through_pandas) for one in found.values()] or [F.lit(0)]
+    sent = [sent_form(one, through_pandas) for one in found.values()] or [F.lit(0)]
 
     def cart_scores(*columns):  # type: ignore[no-untyped-def]  # Spark would take hints for the kind of function
         return score.series(columns) if through_pandas else score.arrays(columns)
@@ -49,8 +49,8 @@ def refuse_unseen_levels(tree: Tree, columns: dict[int, pa.Array]) -> None:
             )
 
 
-def _sent(one: "Input", through_pandas: bool) -> Column:
-    """In a form that neither the session's time zone nor pandas alters. `_received` undoes it."""
+def sent_form(one: "Input", through_pandas: bool) -> Column:
+    """In a form that neither the session's time zone nor pandas alters. `received_form` undoes it."""
     column = one.column
     if one.dtype in _COUNTED:
         column = F.unix_date(column) if one.dtype == "date" else F.unix_micros(column)
@@ -58,7 +58,7 @@ def _sent(one: "Input", through_pandas: bool) -> Column:
     return column.cast("string") if through_pandas and one.dtype in ("bigint", "timestamp", "timestamp_ntz") else column
 
 
-def _received(values: pa.Array, dtype: str) -> pa.Array:
+def received_form(values: pa.Array, dtype: str) -> pa.Array:
     if dtype in _COUNTED:
         return values.cast(_COUNTED[dtype][0]).cast(_COUNTED[dtype][1])
     if dtype in _WHOLE:
@@ -75,7 +75,9 @@ class _BatchScorer:
     def arrays(self, sent: Any) -> pa.StructArray:
         from sparkcart.tree.prediction import scorer
 
-        columns = {position: _received(values, dtype) for (position, dtype), values in zip(self._dtypes.items(), sent)}
+        columns = {
+            position: received_form(values, dtype) for (position, dtype), values in zip(self._dtypes.items(), sent)
+        }
         if self._strict:
             refuse_unseen_levels(self._tree, columns)
         leaves = pa.array(scorer(self._tree, columns).leaves(columns, len(sent[0])))

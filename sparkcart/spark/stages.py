@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkcart.learn.store import BUCKET, STAMP, Block, Emit, Merge, Task
+from sparkcart.learn.table.store import BUCKET, STAMP, Block, Emit, Merge, Task
 from sparkcart.spark.cells import Cell, cell_of
 
 NOTE = "note"

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, Row, SparkSession
 
 from sparkcart.errors import SparkCartError
 from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.store import BUCKET, STAMP, Block, Merge, Note, Task
+from sparkcart.learn.table.store import BUCKET, STAMP, Block, Merge, Note, Task
 from sparkcart.spark import cluster, storage
 from sparkcart.spark.cells import Cell
 from sparkcart.spark.stages import NOTE, READ, STAMP_RANGE, STAMPS, WRITTEN, Stage, listing_note, merge_notes
@@ -40,16 +40,15 @@ class Workspace(ExitStack):
         owner.callback(shutil.rmtree, folder, ignore_errors=True)
         return folder
 
-    def keep(self, frame: DataFrame, bound: int, label: str, merge: Merge[Note]) -> tuple["FrameStore", Note]:
+    def keep(self, frame: DataFrame, bound: int, merge: Merge[Note]) -> tuple["FrameStore", Note]:
         """Computes and keeps a stage's output, which has at most `bound` partitions."""
         owner = self.enter_context(ExitStack())
-        with cluster.labelled(self.spark, label):
-            frame = self._staged(frame, owner) if self.staging_dir else self._cached(frame, owner)
-            last_rows = frame.where(f"{STAMPS} is not null")
-            totals = last_rows.select(STAMPS, READ, WRITTEN, *[NOTE] * (bound <= FAN_IN)).collect()
-            if not totals:
-                raise SparkCartError("The table has no rows. Check its path and any filter on it.")
-            note = self.merged(totals, merge) if bound <= FAN_IN else self.gather(last_rows, len(totals), merge)
+        frame = self._staged(frame, owner) if self.staging_dir else self._cached(frame, owner)
+        last_rows = frame.where(f"{STAMPS} is not null")
+        totals = last_rows.select(STAMPS, READ, WRITTEN, *[NOTE] * (bound <= FAN_IN)).collect()
+        if not totals:
+            raise SparkCartError("The table has no rows. Check its path and any filter on it.")
+        note = self.merged(totals, merge) if bound <= FAN_IN else self.gather(last_rows, len(totals), merge)
 
         # Each task costs about as much as reading 30 MB, so partitions are few, but even.
         sizes, cores = [row[WRITTEN] for row in totals], cluster.cores(self.spark)
@@ -109,19 +108,19 @@ class Workspace(ExitStack):
 class UserTable:
     workspace: Workspace
     frame: DataFrame
+    batch_rows: int
 
     def pack(self, task: Task[Note], writes: Sequence[str], merge: Merge[Note]) -> tuple["FrameStore", Note]:
         workspace, spark = self.workspace, self.workspace.spark
-        bound = 3 * cluster.cores(spark)  # against thousands of tiny partitions
+        bound = 4 * cluster.cores(spark)  # against thousands of tiny partitions
         if not workspace.folder:
             # More executors may yet come, and blocks take several times the room of compressed files.
             bound = max(
                 bound, cluster.shuffle_partitions(spark), 8 * cluster.estimated_bytes(self.frame) // PARTITION_BYTES
             )
         stage = Stage(partial(listing_note, task), None, writes, workspace.folder)
-        return workspace.keep(
-            self.frame.coalesce(bound).mapInArrow(stage.run, stage.schema), bound, "read the table", merge
-        )
+        with cluster.labelled(spark, "read the table", self.batch_rows):
+            return workspace.keep(self.frame.coalesce(bound).mapInArrow(stage.run, stage.schema), bound, merge)
 
 
 class FrameStore:
@@ -140,6 +139,10 @@ class FrameStore:
         return cluster.cores(self._workspace.spark)
 
     @property
+    def holds_references(self) -> bool:
+        return bool(self._workspace.folder)
+
+    @property
     def fan_in(self) -> int:
         return min(self._partitions, FAN_IN)
 
@@ -152,7 +155,8 @@ class FrameStore:
         self, label: str, reads: Sequence[str], task: Task[Note], writes: Sequence[str], merge: Merge[Note]
     ) -> tuple["FrameStore", Note]:
         stage = Stage(partial(listing_note, task), reads, writes, self._workspace.folder)
-        return self._workspace.keep(self._run(stage), self._partitions, label, merge)
+        with cluster.labelled(self._workspace.spark, label):
+            return self._workspace.keep(self._run(stage), self._partitions, merge)
 
     def exchange(self, reads: Sequence[str], task: Task[None], writes: Sequence[str], buckets: int) -> "FrameStore":
         owner = self._workspace.enter_context(ExitStack())

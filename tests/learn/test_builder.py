@@ -9,7 +9,7 @@ import pytest
 from sparkcart import SparkCartError
 from sparkcart.learn.builder import HandBuilder, builder_settings
 from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.packed import pack_table
+from sparkcart.learn.table.packed import pack_table
 from tests.fits import fit_table, prepared
 from tests.learn.oracle import assert_same_tree, best_gain, both_paths, gain, mixed_table
 

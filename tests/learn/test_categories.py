@@ -46,7 +46,7 @@ def test_seventy_thousand_levels_split_in_one_step(budget):
 
 
 def test_too_many_levels_are_refused(monkeypatch):
-    monkeypatch.setattr("sparkcart.learn.columns.MAX_LEVELS", 66_000)
+    monkeypatch.setattr("sparkcart.learn.table.columns.MAX_LEVELS", 66_000)
     table = pd.DataFrame({"x": np.arange(68_000).astype(str), "label": 0})
     with pytest.raises(SparkCartError, match=r"'x' has more than the limit of 66,000 levels"):
         fit_table(table, featuresCols=["x"])

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from sparkcart.learn import criteria, rules
-from sparkcart.learn.bins import Coder, sample_bins
-from sparkcart.learn.hand_off import even_buckets
-from sparkcart.learn.sorting import SORT_SCRATCH, sort_pairs
+from sparkcart.learn.search import criteria, rules
+from sparkcart.learn.search.bins import Coder, sample_bins
+from sparkcart.learn.search.sorting import SORT_SCRATCH, sort_pairs
+from sparkcart.learn.table.hand_off import even_buckets
 from sparkcart.tree.keys import float_keys, key_floats
 from sparkcart.tree.routing import HIGHEST, MISSING
 

@@ -1,0 +1,1 @@
+"""The user's table: read once, encoded, and passed over on executors."""
