@@ -8,6 +8,7 @@ from sparkcart.export.predicates import Predicates, Sql, all_of, any_of
 from sparkcart.export.sql import column_reads
 from sparkcart.export.values import NOTHING, Route, Values, everything, routes
 from sparkcart.export.words import MAX_LEVELS, values_text
+from sparkcart.tree.routing import SURROGATE, UNDECIDED
 from sparkcart.tree.tree import Tree
 
 _MAX_KEPT_BYTES = 1 << 27  # roughly; past it, paths are forgotten and worked out again
@@ -99,6 +100,13 @@ class Rules:
             self._kept_bytes += 300 + 8 * len(terms) + len(self._tree.features[column].levels) // 2
 
     @cached_property
+    def _columns_with_gaps(self) -> set[int]:
+        """Words mention missing values only where the tree has learnt what to do with them."""
+        conditions = self._tree.conditions
+        learnt = (conditions["missing_side"] != UNDECIDED) | (conditions["role"] == SURROGATE).any()
+        return set(conditions["column"][learnt].tolist())
+
+    @cached_property
     def _predicates(self) -> Predicates:
         spark, features = Spark(), self._tree.features
         reads, aliases = column_reads(self._tree, spark, {})
@@ -128,6 +136,8 @@ class Rules:
         return term.words
 
     def _words(self, column: int, direct: Values, detoured: Values) -> str:
+        if direct.members and column not in self._columns_with_gaps:
+            direct = direct._replace(missing=False)
         text = values_text(self._tree.features[column], direct, self._max_levels)
         if detoured.is_empty:
             return text

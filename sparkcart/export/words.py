@@ -68,9 +68,8 @@ def values_text(feature: Feature, values: Values, max_levels: int = MAX_LEVELS) 
         return f"{name} is missing" if values.missing else f"{name} has no possible value"
     if values.has_every_value(feature):
         return f"{name} is anything" if values.missing else f"{name} is present"
-    choices = _level_choices(feature, values, max_levels) if feature.has_levels else [_range(feature, values)]
-    choices += ["missing"] * values.missing
-    return f"{', '.join(choices[:-1])} or {choices[-1]}" if len(choices) > 1 else choices[0]
+    text = _levels_text(feature, values, max_levels) if feature.has_levels else _range(feature, values)
+    return text + " or missing" * values.missing
 
 
 def _range(feature: Feature, values: Values) -> str:
@@ -81,19 +80,20 @@ def _range(feature: Feature, values: Values) -> str:
     return below if values.low is None else f"{threshold_text(feature, values.low)} < {below}"
 
 
-def _level_choices(feature: Feature, values: Values, max_levels: int) -> list[str]:
-    name, unseen = name_text(feature.name), ["unseen"] * (values.members < 0)
+def _levels_text(feature: Feature, values: Values, max_levels: int) -> str:
+    """Unseen levels go unnamed: they follow the larger child."""
+    name = name_text(feature.name)
     seen = values.members & ((1 << len(feature.levels)) - 1)
     if not seen:
-        return [f"{name} is unseen"]
+        return f"{name} is unseen"
     inside = positions(seen)
     if feature.kind is Kind.ORDINAL and len(inside) > 2 and inside[-1] - inside[0] < len(inside):
-        return [f"{name} is {level_text(feature, inside[0])} to {level_text(feature, inside[-1])}", *unseen]
-    if unseen and len(inside) > max(values.listed.bit_count(), 3):
-        return [f"{name} not in {_level_list(feature, positions(values.listed), max_levels)}"]
+        return f"{name} is {level_text(feature, inside[0])} to {level_text(feature, inside[-1])}"
+    if values.members < 0 and len(inside) > max(values.listed.bit_count(), 3):
+        return f"{name} not in {_level_list(feature, positions(values.listed), max_levels)}"
     if len(inside) == 1:
-        return [f"{name} is {level_text(feature, inside[0])}", *unseen]
-    return [f"{name} in {_level_list(feature, inside, max_levels)}", *unseen]
+        return f"{name} is {level_text(feature, inside[0])}"
+    return f"{name} in {_level_list(feature, inside, max_levels)}"
 
 
 def _level_list(feature: Feature, listed: list[int], max_levels: int) -> str:

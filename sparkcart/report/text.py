@@ -25,7 +25,8 @@ def debug_string(tree: Tree) -> str:
         legend = "prediction (likeliest classes)"
     else:
         legend = f"prediction (shares of {', '.join(_class_names(tree))})"
-    lines = [_headline(tree), f"id) rule: rows, {legend}; * marks a leaf", ""]
+    lines = [_headline(tree), f"id) rule: rows, {legend}; * marks a leaf"]
+    lines += ["A missing value or new level that no rule names follows the larger child.", ""]
     for node in _depth_first(tree):
         depth = int(tree.depths[node])
         indent = "  " * min(depth, _MAX_INDENT) + f"[depth {depth}] " * (depth > _MAX_INDENT)

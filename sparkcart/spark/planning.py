@@ -48,7 +48,7 @@ def planned(df: DataFrame, settings: Settings) -> Plan:
 
 
 def selected(df: DataFrame, plan: Plan) -> tuple[DataFrame, Plan]:
-    """The plan's sources as a table. A decimal of over 18 digits costs a look at its values, and may change the plan."""
+    """The plan's sources. Decimals of over 18 digits cost a look at their values, and may change the plan."""
     numbered = df.toDF(*(f"c{position}" for position in range(len(df.columns))))  # no name of the user's enters SQL
     plan = _with_wide_decimals(numbered, plan)
     frame = numbered.selectExpr(*(f"{expression} as {source}" for source, expression in plan.expressions.items()))

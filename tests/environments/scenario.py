@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,9 @@ from pyspark.sql import SparkSession
 
 import sparkcart
 from sparkcart import CARTClassificationModel, CARTClassifier, CARTRegressor, SparkCartError
+from sparkcart.cli import app as jobs
+from sparkcart.spark.cluster import LOCAL_FILES
+from sparkcart.spark.store import FrameStore
 
 ROWS = 4000
 SPARK_HOME = Path(pyspark.__file__).parent
@@ -105,6 +109,44 @@ def run_pipeline(frame, folder, through_mlflow, **settings):
     say("a pipeline came back" + " through MLflow" * through_mlflow)
 
 
+def lose_an_executor(spark, frame):
+    """Stops one executor after the table is packed, with the blocks that it holds."""
+    estimator = CARTClassifier(labelCol="churn", excludeCols=["id"], maxDepth=4, pruning="none")
+    reduce, pending = FrameStore.reduce, ["0"]
+
+    def after_a_loss(store, *arguments):
+        while pending:
+            assert spark.sparkContext._jsc.sc().killAndReplaceExecutor(pending.pop())
+        return reduce(store, *arguments)
+
+    with patch.object(FrameStore, "reduce", after_a_loss):
+        model = estimator.fit(frame, {estimator.maxMemoryInMB: 0.1})
+    assert not pending and model.toJSON() == estimator.fit(frame).toJSON()
+    say("lost an executor and gave the same tree")
+
+
+def run_jobs(spark, folder):
+    rows, model, scores = (str(folder / name) for name in ("rows.csv", "job-model", "scores"))
+    customers().drop_columns("moment").to_pandas().to_csv(rows, index=False, sep=";")
+    for job in (["train", "--label", "churn"], ["score", "--output", scores]):
+        try:
+            jobs.main([*job, "--input", rows, "--model", model])
+        except SystemExit as ending:
+            assert not ending.code, job
+    assert spark.read.parquet(scores).where("prediction = churn").count() > 0.6 * ROWS
+    say("ran the jobs on a CSV file")
+
+
+def fill_the_sockets(spark):
+    """Thirty fits whose tasks each read and write far more than a socket buffers."""
+    spark.conf.set(LOCAL_FILES, "false")
+    frame = spark.range(0, 600_000, 1, 2).selectExpr(*(f"rand({i}) as x{i}" for i in range(16)))
+    frame = frame.selectExpr("*", "x0 + x1 * x2 as label")
+    estimator = CARTRegressor(maxDepth=4, pruning="none", maxMemoryInMB=100)
+    assert len({tuple(estimator.fit(frame).tree.thresholds) for _ in range(30)}) == 1
+    say("thirty fits finished")
+
+
 def refused(act, words):
     try:
         act()
@@ -186,6 +228,7 @@ def main():
     parser.add_argument("--ansi", choices=["true", "false"])
     parser.add_argument("--installed", action="store_true", help="require an installed copy, not the checkout")
     parser.add_argument("--mlflow", action="store_true", help="save the pipeline through MLflow")
+    parser.add_argument("--sockets", action="store_true", help="only repeat a fit that fills the socket buffers")
     options = parser.parse_args()
     assert not options.installed or Path(sparkcart.__file__).is_relative_to(sys.prefix), sparkcart.__file__
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1", SPARK_HOME=str(SPARK_HOME))
@@ -205,7 +248,14 @@ def main():
         if options.no_persist:
             refuse_caching(spark)
         say(f"Spark {spark.version}, ANSI {spark.conf.get('spark.sql.ansi.enabled')}, {sparkcart.__file__}")
-        run_pipeline(run(spark, folder / "run", **settings), folder, options.mlflow, **settings)
+        if options.sockets:
+            return fill_the_sockets(spark)
+        frame = run(spark, folder / "run", **settings)
+        run_pipeline(frame, folder, options.mlflow, **settings)
+        if options.pex:
+            lose_an_executor(spark, frame)
+        elif not options.no_persist:
+            run_jobs(spark, folder)
         left = sum(file.stat().st_size for file in folder.glob("staging/**/*") if file.is_file())
         assert left < 10_000, f"{left} bytes were left in stagingDir"
     say("passed")

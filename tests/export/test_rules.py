@@ -62,7 +62,7 @@ def test_only_levels_that_can_reach_a_node_are_named():
         ("`city` = 'a'", "city is a"),
         ("`city` IN ('b', 'c')", "city in {b, c}"),
         ("`city` IN ('d', 'e') OR `city` IS NULL", "city in {d, e} or missing"),
-        ("`city` NOT IN ('a', 'b', 'c', 'd', 'e')", "city is f or unseen"),
+        ("`city` NOT IN ('a', 'b', 'c', 'd', 'e')", "city is f"),
     ]
     assert rules.branch(4) == "city in {b, c}"
 

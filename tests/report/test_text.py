@@ -29,6 +29,7 @@ def test_a_small_tree_in_full():
     assert debug_string(tree).splitlines() == [
         "Classification tree for churn (gini): 3 nodes, 2 leaves, depth 1",
         "id) rule: rows, prediction (shares of no, yes); * marks a leaf",
+        "A missing value or new level that no rule names follows the larger child.",
         "",
         "0) all rows: 12,000 rows, no (0.750 0.250)",
         "  1) joined <= 2020-02-29: 11,999 rows, no (1.000 0.0001) *",
@@ -38,7 +39,7 @@ def test_a_small_tree_in_full():
 
 @pytest.mark.parametrize("tree", [*variety(4), random_tree(0, classes=tuple("abcdefghij"))])
 def test_each_node_has_one_line_under_its_parent(tree):
-    lines, above = debug_string(tree).splitlines()[3:], {-1: -1}
+    lines, above = debug_string(tree).splitlines()[4:], {-1: -1}
     assert len(lines) == len(tree)
     for line in lines:
         node, depth = int(line.split(")")[0]), (len(line) - len(line.lstrip())) // 2

@@ -73,7 +73,7 @@ def tally_of(
 def add_counts(rules: Rules, rows: Grouped, question: Question, lanes: np.ndarray, histogram: np.ndarray) -> None:
     largest = _sizes(rows, question).max()
     scratch = np.empty(largest, np.uint16), np.empty(largest), np.empty(2048, np.uint32)
-    add_histograms(rules, rows, question, lanes, histogram.ravel(), *scratch)
+    add_histograms(rules, rows, question, lanes, histogram.ravel(), *scratch, np.zeros(1 << 15, np.uint32))
 
 
 def reopened(rules: Rules, rows: Grouped, question: Question, windows: np.ndarray) -> Cells:

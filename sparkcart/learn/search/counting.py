@@ -61,9 +61,11 @@ def add_histograms(
     slots: np.ndarray,
     amounts: np.ndarray,
     places: np.ndarray,
+    counters: np.ndarray,
 ) -> None:
-    """`histogram` is (bins * width,). `slots` and `amounts` are scratch for the largest node, `places` for a chunk."""
-    width, counts_only = np.int32(rules.width), rules.unit and rules.criterion != LSD
+    """`histogram` is (bins * width,). The rest is scratch: `counters` is zeros, and is left so."""
+    counts_only = rules.unit and rules.criterion != LSD
+    lowest = WITHOUT_PRIMARY if rules.criterion == AGREEMENT else FIRST
     for node in range(len(lanes)):
         first, stop = rows.start[question.first + node], rows.start[question.first + node + 1]
         if not question.active[node]:
@@ -74,14 +76,21 @@ def add_histograms(
             lane = lanes[node, column]
             sums, shift = histogram[lane["offset"] * rules.width :], lane["shift"]
             below = np.int32(lane["base"] - (1 << shift))
+            # Packed integer counters stay in the first-level cache, which repays copying them out for many rows.
+            needed = lane["bins"] * (rules.width - lowest)
+            packed = counts_only and needed <= min(len(counters), (stop - first) // 2)
+            width, skipped = np.int32(rules.width - lowest * packed), np.int32(lowest * packed)
             for start in range(first, stop, len(places)):
                 end = min(start + len(places), stop)
                 codes, slot, amount = rows.codes[column, start:end], slots[start - first :], amounts[start - first :]
                 # Working out the places in a loop of their own lets it run on vectors.
                 for i in range(len(codes)):
                     b = max(np.int32(np.int32(codes[i] - below) >> shift), np.int32(0))
-                    places[i] = np.int32(b * width) + np.int32(slot[i] * counts_only)
-                if counts_only:
+                    places[i] = np.int32(b * width) + np.int32(slot[i] * counts_only) - skipped
+                if packed:
+                    for i in range(len(codes)):
+                        counters[places[i]] += 1
+                elif counts_only:
                     for i in range(len(codes)):
                         sums[places[i]] += 1.0
                 elif rules.unit:
@@ -95,6 +104,10 @@ def add_histograms(
                         sums[_u(places[i]) + _u(slot[i])] += amount[i]
                         if rules.criterion == LSD:
                             sums[_u(places[i]) + _u(WEIGHT)] += weight[i]
+            for b in range(lane["bins"] * packed):
+                for k in range(width):
+                    sums[_u(b * rules.width + lowest + k)] += counters[_u(b * width + k)]
+                    counters[_u(b * width + k)] = 0
 
 
 @kernel
