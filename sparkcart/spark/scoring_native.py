@@ -34,6 +34,9 @@ def with_native_leaf(df: DataFrame, tree: Tree, found: dict[int, Input], leaf: s
     steps = plan_steps(tree) if case is None else None
     if case is None and steps is None:
         return None
+    # Over rows that the driver holds, Spark would interpret each projection before it folds their constant tables,
+    # and so parse those again for every row. It cannot look past a generator.
+    df = df.selectExpr("*", f"explode_outer(array(0)) AS {leaf}").drop(leaf)
     df = df.select(
         "*", *(_typed(tree.features[position], one).alias(names[position]) for position, one in found.items())
     )

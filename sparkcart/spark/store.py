@@ -18,8 +18,13 @@ from sparkcart.spark import cluster, storage
 from sparkcart.spark.cells import Cell
 from sparkcart.spark.stages import NOTE, READ, STAMP_RANGE, STAMPS, WRITTEN, Stage, listing_note, merge_notes
 
-FAN_IN = 8  # more notes than this are first merged on executors
+FAN_IN = 8  # more notes than this are first merged on executors...
+MERGED_TO = 2  # ...until this few are left, which lets each be larger
 PARTITION_BYTES = 256 << 20  # Spark 3.5 gives a task a whole partition as one Arrow batch
+
+
+def notes_to_driver(partitions: int) -> int:
+    return partitions if partitions <= FAN_IN else MERGED_TO
 
 
 class Workspace(ExitStack):
@@ -50,20 +55,27 @@ class Workspace(ExitStack):
             raise SparkCartError("The table has no rows. Check its path and any filter on it.")
         note = self.merged(totals, merge) if bound <= FAN_IN else self.gather(last_rows, len(totals), merge)
 
-        # Each task costs about as much as reading 30 MB, so partitions are few, but even.
-        sizes, cores = [row[WRITTEN] for row in totals], cluster.cores(self.spark)
-        wanted = cores if self.folder else -(-sum(sizes) // (PARTITION_BYTES * cores)) * cores or 1
-        wanted = min(wanted, sum(sizes) // (8 << 20) + 1)
-        slack = 1.1 if self.folder else 2.5  # moving file names costs next to nothing
-        uneven = wanted > 1 and max(sizes) + sum(sizes) / wanted * (len(sizes) % wanted > 0 and bool(self.folder)) > (
-            slack * sum(sizes) / wanted
-        )
-        return FrameStore(self, frame, wanted if uneven else min(wanted, len(sizes)), uneven, owner), note
+        return FrameStore(self, frame, *self._partitioning([row[WRITTEN] for row in totals]), owner), note
+
+    def _partitioning(self, sizes: list[int]) -> tuple[int, bool]:
+        """How many partitions a pass should have, and whether the blocks must be shuffled to make them even.
+
+        Each task has a start-up cost and sends a whole histogram, so they are few.
+        """
+        total, cores = sum(sizes), cluster.cores(self.spark)
+        waves = 1 if self.folder else -(-total // (PARTITION_BYTES * cores))
+        wanted = cores * (waves if self.spark.version.startswith("3.") else min(waves, 4))
+        wanted = max(min(wanted, total // (8 << 20) + 1), 1)
+        # Shuffling file names costs next to nothing, and shuffling bytes as much as several passes.
+        leftover = len(sizes) % wanted if self.folder else 0
+        uneven = wanted > 1 and bool(leftover or max(sizes) > (1.1 if self.folder else 2.5) * total / wanted)
+        return wanted if uneven else min(wanted, len(sizes)), uneven
 
     def gather(self, last_rows: DataFrame, partitions: int, merge: Merge[Note]) -> Note:
         """Merges the notes of a stage's tasks."""
         with ExitStack() as passing:
-            while partitions > FAN_IN:
+            most = notes_to_driver(partitions)
+            while partitions > most:
                 partitions = -(-partitions // FAN_IN)
                 stage = Stage(partial(merge_notes, merge), [NOTE], [], self.scratch(passing))
                 notes = last_rows.selectExpr(f"{STAMPS} as {STAMP}", READ, NOTE).repartition(partitions)
@@ -144,7 +156,7 @@ class FrameStore:
 
     @property
     def fan_in(self) -> int:
-        return min(self._partitions, FAN_IN)
+        return notes_to_driver(self._partitions)
 
     def reduce(self, label: str, reads: Sequence[str], task: Task[Note], merge: Merge[Note]) -> Note:
         with ExitStack() as passing, cluster.labelled(self._workspace.spark, label):

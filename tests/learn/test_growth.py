@@ -97,7 +97,7 @@ def test_an_outlier_does_not_blur_the_other_side(path):
 
 def test_a_tree_thousands_of_levels_deep():
     table = pd.DataFrame({"x": np.arange(2100.0), "label": np.arange(2100) % 2})
-    tree = grown(table, maxDepth=10**9)
+    tree = grown(table, maxDepth=10**30)
     assert tree.depths.max() == 2099
     assert (tree.predict(table) == table.label).all()
 

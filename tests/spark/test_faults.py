@@ -47,9 +47,11 @@ def evict(spark):
         rdd.unpersist(True)
 
 
-def test_evicted_blocks_give_the_same_tree(spark, frame, expected, monkeypatch):
+def test_evicted_blocks_give_the_same_tree(spark, frame, monkeypatch):
+    estimator = CARTRegressor(maxDepth=2, pruning="holdout", maxMemoryInMB=0.4)
+    expected = estimator.fit(frame, {estimator.maxMemoryInMB: 64}).tree
     before_first_pass(monkeypatch, lambda: evict(spark))
-    assert_same_tree(ESTIMATOR.fit(frame).tree, expected)
+    assert_same_tree(estimator.fit(frame).tree, expected)
 
 
 def test_an_input_that_changes_is_read_once_or_refused(spark, frame, monkeypatch):

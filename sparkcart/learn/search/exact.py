@@ -32,6 +32,7 @@ from sparkcart.learn.search.sampled_cuts import Draw, allowed_cuts
 from sparkcart.tree.routing import CONDITION
 
 _LEAST_CELLS = 16  # in a window that is counted again
+_CELLS_PER_NODE = 1 << 17  # merging more than this costs more than another pass does
 _NO_PRIMARIES = np.empty(0, CONDITION), np.empty(0, np.int32), np.empty(0, np.int64)
 
 
@@ -152,7 +153,8 @@ def _requests(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Runs of windows whose cells fit the budget: a cell for each row if it allows that, else a share by rows."""
     rows, levels = windows["rows"], rules.levels[windows["column"]]
-    affordable = min(source.budget // (8 * (rules.width + 2)), 1 << 19)
+    nodes = int(np.ptp(windows["node"])) + 1 if len(windows) else 0
+    affordable = min(source.budget // (8 * (rules.width + 2)), _CELLS_PER_NODE * max(nodes, 4))
     ordered_rows = rows[levels == 0].sum(dtype=float)
     share = 1 if ordered_rows <= affordable else affordable / 4 / ordered_rows
     most_cells = np.maximum(rows * share, _LEAST_CELLS).astype(np.int64)

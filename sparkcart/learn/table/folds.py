@@ -14,7 +14,7 @@ from sparkcart.learn.search.sorting import mixed
 from sparkcart.learn.table.hashing import scrambled
 
 DEALT_UP_TO = 2000  # with so few rows or groups, drawing could leave folds uneven or empty, so they are dealt
-_DRAWN_ONE_BY_ONE = 1000  # copies for each fold; past that, the normal approximation is as good
+_DRAWN_ONE_BY_ONE = 100  # copies for each fold; past that, the normal approximation is as good
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class TaskHandOff:
         # Nodes well below a core's share of the table can be dealt into even tasks.
         even = max(self.stored / (1.5 * self.store.cores), _LEAST_TASK_ROWS)
         # For the last level of a few nodes, two passes cost less than moving their rows.
-        worth_moving = (max_depth - nodes["depth"] > 1) | (len(nodes) > 32)
+        worth_moving = (nodes["depth"] + 1 < max_depth) | (len(nodes) > 32)
         return (nodes["stored"] <= min(self.task_rows, even)) & worth_moving
 
     def finish(self, rules: Rules, draft: Draft, ids: np.ndarray, max_depth: int, held: int) -> None:

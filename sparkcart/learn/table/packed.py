@@ -27,7 +27,7 @@ from sparkcart.tree.schema import Feature, Kind
 
 GUARDED_ABOVE = 32  # levels
 COLLECTED_UP_TO = 160 << 20  # bytes; a larger table is worth every core, and may not fit a default driver
-_MOST_STATISTICS = 256 << 20  # bytes in one pass; likewise
+_STATISTICS = 256 << 20, 1 << 30  # bytes in one pass: between these sizes, half the budget
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,9 @@ def pack_table(raw_table: RawTable, plan: Plan, settings: Settings, exact: list[
                 raw, encoder, validation.folding, bins, columns.is_float, census.rows, buckets
             )
             hand_off = TaskHandOff(store, encoder.layout, census.stored, task_rows, ledger)
-            table = StoredTable(store, encoder.layout, bins, min(budget, _MOST_STATISTICS), hand_off, ledger)
+            table = StoredTable(
+                store, encoder.layout, bins, min(budget, int(np.clip(budget // 2, *_STATISTICS))), hand_off, ledger
+            )
         raw.release()
     return Packed(table, census, columns, outcome, validation, repeats, plan, ledger)
 

@@ -31,10 +31,7 @@ def stored(
     moved = piece_fields(copied(encoder.layout.columns))
     pieces = raw.exchange(encoder.reads, partial(_scatter, encoder, buckets), moved, buckets)
     task = partial(_fold_bucket, encoder, folding, rows <= DEALT_UP_TO, bins, is_float)
-    try:
-        return pieces.rebuild("draw folds and encode", moved, task, fields, sum)
-    finally:
-        pieces.release()
+    return pieces.rebuild("draw folds and encode", moved, task, fields, sum)  # the pieces stay, to redo lost blocks
 
 
 def _with_folds(records: Records, folding: Folding | None, whole_table: bool) -> tuple[Records, float]:
