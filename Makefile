@@ -14,7 +14,7 @@ lint: $(INSTALLED)
 	$(PYTHON) -m mypy
 	$(VENV)/bin/lint-imports
 
-# make bench ONLY="binary wide" runs some of the cases; make bench ONLY=--list names them.
+# make bench ONLY="binary wide:1" runs some of the cases; make bench ONLY=--list names them.
 bench: $(INSTALLED)
 	$(PYTHON) -m pip install --quiet --editable ".[bench]"
 	timeout 4h $(PYTHON) -m benchmarks $(ONLY)

@@ -1,5 +1,6 @@
-"""Runs the named cases, or all of them, and prints a Markdown table."""
+"""Runs the named cases, or all of them, and prints a Markdown table. `deep:5` runs five pairs instead of three."""
 
+import os
 import sys
 
 from benchmarks import against_mllib, explain, exports, hard_cases, in_memory, scale
@@ -26,10 +27,12 @@ IN_ONE_APPLICATION = {
 }
 CASES = WITHOUT_SPARK | IN_ONE_APPLICATION
 
-if not set(sys.argv[1:]) <= CASES.keys():
+asked = [word.partition(":") for word in sys.argv[1:] or CASES]
+if any(name not in CASES for name, _, _ in asked):
     sys.exit("The cases are: " + " ".join(CASES))
 print("| Work | Measured | Target |\n|---|---|---|")
-for name in sys.argv[1:] or CASES:
+for name, _, pairs in asked:
+    os.environ["PAIRS"] = pairs or "3"
     if name in IN_ONE_APPLICATION:
         warm_up()
     for result in CASES[name]():

@@ -9,14 +9,14 @@ from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
 from benchmarks.fits import PLAIN, as_on_a_cluster, mllib, mllib_pipeline, ours, read
 from benchmarks.tables import FOLDER, forest_like, parquet
-from benchmarks.timing import PAIRS, Result, ratio, rounds, seconds
+from benchmarks.timing import Result, pairs, ratio, rounds, seconds
 from sparkcart import CARTClassifier
 
 
-def _versus(what: str, target: str, path: str, regression: bool = False, pairs: int = PAIRS, **mllibs: int) -> Result:
+def _versus(what: str, target: str, path: str, regression: bool = False, count: int = 0, **mllibs: int) -> Result:
     depth = mllibs.get("depth", 10)
     works = {"mllib": lambda: mllib(path, regression, **mllibs), "ours": lambda: ours(path, regression, maxDepth=depth)}
-    return what, ratio(rounds(works, pairs), "mllib", "ours"), target
+    return what, ratio(rounds(works, count), "mllib", "ours"), target
 
 
 def binary() -> Iterator[Result]:
@@ -36,7 +36,7 @@ def binary() -> Iterator[Result]:
 
     with CARTClassifier(**PLAIN).interactive(read(path)) as builder:
         times |= {"list": [], "split": []}
-        for node in range(PAIRS):
+        for node in range(pairs()):
             times["list"].append(seconds(lambda node=node: builder.candidates(node)))
             times["split"].append(seconds(lambda node=node: builder.split(node, f"x{4 * node}", threshold=0)))
     yield "Builder: listing a node's candidates", ratio(times, "mllib", "list"), "10x"
@@ -67,7 +67,7 @@ def covertype() -> Iterator[Result]:
 
 
 def small() -> Iterator[Result]:
-    yield _versus("5,000 x 28, depth 10", "3x", parquet("plain", 5000), pairs=5 * PAIRS)
+    yield _versus("5,000 x 28, depth 10", "3x", parquet("plain", 5000), count=5 * pairs())
 
 
 def scoring() -> Iterator[Result]:

@@ -12,7 +12,9 @@ from pyspark.sql import SparkSession
 Result = tuple[str, str, str]  # what, measured, target
 Work = Callable[[], object]
 
-PAIRS = int(os.environ.get("PAIRS", "3"))
+
+def pairs() -> int:
+    return int(os.environ.get("PAIRS", "3"))
 
 
 @cache
@@ -31,10 +33,10 @@ def seconds(work: Work) -> float:
     return time.perf_counter() - start
 
 
-def rounds(works: dict[str, Work], pairs: int = PAIRS) -> dict[str, list[float]]:
+def rounds(works: dict[str, Work], count: int = 0) -> dict[str, list[float]]:
     """Each round runs every work once, so that a slow minute on the machine falls on both sides of a ratio."""
     times: dict[str, list[float]] = {name: [] for name in works}
-    for _ in range(pairs):
+    for _ in range(count or pairs()):
         for name, work in works.items():
             times[name].append(seconds(work))
     return times

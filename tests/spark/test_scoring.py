@@ -33,7 +33,7 @@ def frame_of(spark, table, folder):
 
 def way_of(scored):
     plan = scored._jdf.queryExecution().analyzed().toString()
-    return "python" if "cart_scores" in plan else "steps" if "explode" in plan else "case"
+    return "python" if "cart_scores" in plan else "steps" if "split(" in plan else "case"
 
 
 def allow_only(monkeypatch, way):
