@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from benchmarks.fits import ours, read
 from benchmarks.tables import FOLDER, Columns, parquet
@@ -41,6 +42,15 @@ def _rewritten(name: str, path: str, layout: object) -> str:
     return str(folder)
 
 
+def _one_row_group(path: str) -> str:
+    """Spark cannot split it, whereas it would merge a `coalesce(1)` with the fit's own."""
+    file = FOLDER.resolve() / "giant.parquet"
+    if not file.exists():
+        table = pq.read_table(path)
+        pq.write_table(table, file, row_group_size=len(table))
+    return str(file)
+
+
 def shapes() -> Iterator[Result]:
     rows = 2_000_000
     plain, seven = parquet("plain", rows), parquet("seven", rows, change=partial(_classes, 7))
@@ -50,7 +60,7 @@ def shapes() -> Iterator[Result]:
         "A 50,000-level column": partial(ours, parquet("levels", rows, change=_many_levels)),
         "Sorted by its label": partial(ours, _rewritten("sorted", plain, lambda df: df.orderBy("label"))),
         "2,000 tiny partitions": lambda: ours(plain, layout=lambda df: df.repartition(2000)),
-        "One giant partition": partial(ours, plain, layout=lambda df: df.coalesce(1)),
+        "One giant partition": partial(ours, _one_row_group(plain)),
     }
     others = {
         "plain": partial(ours, plain),

@@ -5,8 +5,9 @@ with its note and its totals. The blocks' stamps are passed on from stage to sta
 """
 
 import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class Stage:
     writes: Sequence[str]
     folder: str | None
     bucket_keys: Sequence[int] = (0,)  # what to write for each bucket, so that Spark's hash sends it to that partition
+    # Spark shares one cache between equal plans, so a fit that ended would uncache its twin's blocks.
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def schema(self) -> str:

@@ -137,13 +137,8 @@ class UserTable:
 
 class FrameStore:
     def __init__(self, workspace: Workspace, frame: DataFrame, partitions: int, uneven: bool, owner: ExitStack) -> None:
-        self._workspace, self._frame, self._partitions, self._uneven, self._owner = (
-            workspace,
-            frame,
-            partitions,
-            uneven,
-            owner,
-        )
+        self._workspace, self._frame, self._owner = workspace, frame, owner
+        self._partitions, self._uneven = partitions, uneven
         self._is_kept = True
 
     @property
