@@ -29,6 +29,7 @@ _AFTER_PACKING = {
     *("max_candidates", "guard_many_levels", "missing", "max_surrogates", "max_runner_ups", "monotone"),
     *("priors", "costs", "positive_class"),
 }
+_TREES_AT_ONCE_UP_TO = 160 << 20  # bytes of table; each tree that is growing holds its own copy of the codes
 
 
 def check_settings(plan: Plan, settings: Settings) -> None:
@@ -72,16 +73,20 @@ def _grow_all(packed: Packed, settings: Settings) -> list[Tallied]:
     start = replayed(packed, rules, settings)
     held = [HELD_OUT] if validation.method == "holdout" else [NO_FOLD, *range(validation.folds)]
 
-    def one(fold: int) -> Tallied:
+    def one(fold: int, spread: Callable = map) -> Tallied:
         draft = start.copy()
-        grow(packed.table, rules, draft, draft.leaves(), settings.max_depth, fold)
+        grow(packed.table, rules, draft, draft.leaves(), settings.max_depth, fold, spread)
         return tallied(packed, rules, draft, fold, settings.pruning_loss)
 
     trees = []
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
-        # Kernels release the GIL. On executors, Spark already keeps the cores busy.
-        in_turn = packed.table.hand_off or len(held) == 1
-        for tree in map(one, held) if in_turn else threads.map(one, held):
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:  # kernels release the GIL
+        if packed.table.hand_off:  # Spark keeps the cores busy
+            growing: Iterable[Tallied] = map(one, held)
+        elif len(held) > 1 and packed.census.stored * packed.plan.row_bytes <= _TREES_AT_ONCE_UP_TO:
+            growing = threads.map(one, held)
+        else:
+            growing = (one(fold, threads.map) for fold in held)
+        for tree in growing:
             trees.append(tree)
             packed.ledger.progress(f"Grew tree {len(trees)} of {len(held)}", 0.3 + 0.65 * len(trees) / len(held))
     if not trees[0].growing[0, d.ROWS]:

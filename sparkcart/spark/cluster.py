@@ -1,4 +1,4 @@
-"""What a fit needs to know of the Spark application that it runs in."""
+"""What fitting and scoring need to know of the Spark application that they run in."""
 
 import re
 from collections.abc import Iterator
@@ -31,11 +31,13 @@ def shuffle_partitions(spark: SparkSession) -> int:
     return int(given) if given.isdigit() else 200  # some hosts say "auto"
 
 
+def is_local(spark: SparkSession) -> bool:
+    return not is_connect(spark) and bool(re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)))
+
+
 def shared_scratch(spark: SparkSession) -> str | None:
     """A folder that the driver and all tasks see, if there is one. Spark deletes it when it stops."""
-    if is_connect(spark) or spark.conf.get(LOCAL_FILES, "true") == "false":
-        return None
-    if not re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)):
+    if not is_local(spark) or spark.conf.get(LOCAL_FILES, "true") == "false":
         return None
     from pyspark import SparkFiles
 
@@ -44,9 +46,9 @@ def shared_scratch(spark: SparkSession) -> str | None:
 
 def estimated_bytes(df: DataFrame) -> int:
     """The size of the files that the table is read from; 0 where that cannot be seen."""
-    if is_connect(df.sparkSession):
+    if is_connect(df.sparkSession) or df.isStreaming:
         return 0
-    frame: Any = df
+    frame: Any = df.select("*")  # planning the caller's own would hide a later cache() from it
     leaves = frame._jdf.queryExecution().optimizedPlan().collectLeaves()
     sizes = (int(str(leaves.apply(i).stats().sizeInBytes())) for i in range(min(leaves.size(), 100)))
     return sum(size for size in sizes if size < 1 << 60)

@@ -10,6 +10,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import ArrayType
 
 from sparkcart.export.sql import to_sql
+from sparkcart.spark import cluster
 from sparkcart.spark.scoring_inputs import Input
 from sparkcart.spark.scoring_steps import own_method, plan_steps, with_stepped_leaf
 from sparkcart.tree.schema import Feature, Kind
@@ -19,6 +20,7 @@ _MAX_CASE_SPLITS = 64
 _MAX_CASE_READS = 100  # of a column; each takes about 75 bytes of a method that must stay under 8,000
 _MAX_CASE_CHARACTERS = 100_000
 _MAX_NODE_VALUES = 200_000  # they are constants in the plan
+_LEAST_STEPPED_BYTES = 128 << 20  # on a smaller table, Python is done before the JVM has compiled the steps
 _WIDENINGS = (("tinyint", "smallint", "int", "bigint"), ("float", "double"))
 
 
@@ -31,7 +33,7 @@ def with_native_leaf(df: DataFrame, tree: Tree, found: dict[int, Input], leaf: s
     names = {position: f"{leaf}_{position}" for position in found}
     reads_slots = any(one.is_slot for one in found.values())  # Spark would write those out inside the CASE's method
     case = None if reads_slots else _case(tree, names, leaf)
-    steps = plan_steps(tree) if case is None else None
+    steps = plan_steps(tree) if case is None and _repays_steps(df, tree) else None
     if case is None and steps is None:
         return None
     # Over rows that the driver holds, Spark would interpret each projection before it folds their constant tables,
@@ -61,6 +63,13 @@ def _case(tree: Tree, names: dict[int, str], prefix: str) -> str | None:
         return None
     case = to_sql(tree, output="leaf", columns=names)
     return own_method(case) if case.count(prefix) <= _MAX_CASE_READS and len(case) <= _MAX_CASE_CHARACTERS else None
+
+
+def _repays_steps(df: DataFrame, tree: Tree) -> bool:
+    """On a cluster a table's size never decides, so that it cannot change what executors need installed."""
+    if len(tree) // 2 <= _MAX_CASE_SPLITS or not cluster.is_local(df.sparkSession):
+        return True
+    return not 0 < cluster.estimated_bytes(df) < _LEAST_STEPPED_BYTES
 
 
 def _compares_as_trained(feature: Feature, dtype: str) -> bool:

@@ -38,6 +38,7 @@ def way_of(scored):
 
 def allow_only(monkeypatch, way):
     monkeypatch.setattr(scoring_native, "_MAX_CASE_READS", 10_000 if way == "case" else -1)
+    monkeypatch.setattr(scoring_native, "_LEAST_STEPPED_BYTES", 0)
     if way == "python":
         monkeypatch.setattr(scoring_native, "plan_steps", lambda tree: None)
 
@@ -86,7 +87,8 @@ def test_each_way_reaches_the_leaves_that_the_splits_spell(
         (lambda: chain_tree(3000), "python"),
     ],
 )
-def test_trees_of_any_size_score_and_can_be_filtered_on(spark, tmp_path, make, way):
+def test_trees_of_any_size_score_and_can_be_filtered_on(spark, tmp_path, monkeypatch, make, way):
+    monkeypatch.setattr(scoring_native, "_LEAST_STEPPED_BYTES", 0)
     tree, random = make(), np.random.default_rng(0)
     rows = pa.table({"x": random.random(300) * 3100, **{f"x{i}": random.random(300) for i in range(4)}})
     scored = made_model(tree, leafCol="leaf").transform(frame_of(spark, rows, tmp_path))
@@ -94,6 +96,20 @@ def test_trees_of_any_size_score_and_can_be_filtered_on(spark, tmp_path, make, w
     kept = scored.where(F.col("prediction") == tree.predictions[leaves[0]]).select("leaf").collect()
     assert [row.leaf for row in kept] == leaves[tree.label[leaves] == tree.label[leaves[0]]].tolist()
     assert way_of(scored) == way
+
+
+@pytest.mark.parametrize(("rows", "way"), [(10, "python"), (10**9, "steps")])
+def test_a_middling_tree_is_scored_by_the_tables_size(spark, rows, way):
+    frame = spark.range(rows).selectExpr(*(f"double(id) AS x{i}" for i in range(4)))
+    assert way_of(made_model(bushy_tree(1024)).transform(frame)) == way
+
+
+def test_sizing_a_table_does_not_hide_a_later_cache_from_it(spark):
+    frame = spark.range(10).selectExpr(*(f"double(id) AS x{i}" for i in range(4)))
+    made_model(bushy_tree(1024)).transform(frame)
+    plan = frame.cache()._jdf.queryExecution().optimizedPlan().toString()
+    frame.unpersist()
+    assert "InMemoryRelation" in plan
 
 
 def test_decimal_levels_score_in_a_middling_tree(spark, tmp_path, monkeypatch):

@@ -4,6 +4,8 @@ Each round finds the splits of all open nodes, as many at a time as the budget a
 the nodes that fit one task, and each is finished there by calling `grow` again on its rows.
 """
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -41,8 +43,16 @@ class Table(Protocol):
         """(2, len(ids), ...): these leaves' growing rows, and their held rows."""
 
 
-def grow(table: Table, rules: Rules, draft: Draft, ids: np.ndarray, max_depth: int, held: int = NO_FOLD) -> None:
-    """Grows the draft from the leaves `ids`."""
+def grow(
+    table: Table,
+    rules: Rules,
+    draft: Draft,
+    ids: np.ndarray,
+    max_depth: int,
+    held: int = NO_FOLD,
+    spread: Callable[..., Iterable[Splits]] = map,
+) -> None:
+    """Grows the draft from the leaves `ids`. `spread` maps over a level's batches of nodes, perhaps in threads."""
     handed: list[int] = []
 
     def staying(candidates: np.ndarray) -> np.ndarray:
@@ -59,8 +69,8 @@ def grow(table: Table, rules: Rules, draft: Draft, ids: np.ndarray, max_depth: i
         source = table.at(rules, draft, ids, held)
         spans = source.bins.full_spans(len(ids))
     while len(ids):
-        nodes = draft.nodes[ids]
-        splits = joined_splits([_split(source, rules, part, nodes, spans) for part in batches(source, rules)])
+        split = partial(_split, source, rules, draft.nodes[ids], spans)
+        splits = joined_splits(list(spread(split, batches(source, rules))))
         children = draft.add(ids, splits)
         stay = staying(children)
         wanted = np.zeros((len(ids), 2), bool)
@@ -72,7 +82,7 @@ def grow(table: Table, rules: Rules, draft: Draft, ids: np.ndarray, max_depth: i
         table.hand_off.finish(rules, draft, np.array(handed), max_depth, held)
 
 
-def _split(source: Source, rules: Rules, part: slice, nodes: np.ndarray, spans: np.ndarray) -> Splits:
+def _split(source: Source, rules: Rules, nodes: np.ndarray, spans: np.ndarray, part: slice) -> Splits:
     found = search_splits(source, rules, part.start, nodes[part], spans[part], 1 + rules.runner_ups)
     return best_splits(source, rules, part.start, nodes[part], spans[part], found)
 

@@ -98,11 +98,14 @@ class Encoder:
         changed = {*self.plan.listed, *self.grid_edges}
         return {name: raw.unread(name) for name, group in self.plan.key_fields.items() if changed.isdisjoint(group)}
 
-    def records(self, raw: Block) -> Records:
-        """Their tags are the hashes of their groups if there is a groupCol, else of the rows."""
+    def records(self, raw: Block, into: np.ndarray | None = None) -> Records:
+        """Their tags are the hashes of their groups if there is a groupCol, else of the rows.
+
+        Their keys are the first columns of `into`, if that is given.
+        """
         roles, dictionaries = raw[ROLES], raw[DICTIONARIES]
         hashes = roles["tag"].copy()
-        keys = np.empty((len(self.kept), len(hashes)), np.int64)
+        keys = np.empty((len(self.kept), len(hashes)), np.int64) if into is None else into[:, : len(hashes)]
         for name in self.layout.key_fields:
             for position, values in zip(self.plan.key_fields[name], raw[name]):
                 if position in self.levels:
@@ -113,7 +116,7 @@ class Encoder:
                     keys[self._columns[position]] = values
         if self.grid_edges:
             columns, coder = self._grid
-            bins = coder.codes(keys[columns] if len(columns) < len(keys) else keys)
+            bins = coder.codes(keys[columns] if len(columns) < len(keys) else np.ascontiguousarray(keys))
             for column, codes in zip(columns, bins):
                 keys[column] = codes
                 keys[column] -= 1

@@ -26,7 +26,8 @@ from sparkcart.learn.table.validation import Validation, resolve_validation
 from sparkcart.tree.schema import Feature, Kind
 
 GUARDED_ABOVE = 32  # levels
-COLLECTED_UP_TO = 160 << 20  # bytes; a larger table is worth every core, and may not fit a default driver
+_DRIVER_SHARE = 0.8  # of the budget: unlike a task, the driver keeps a third copy of the codes
+_SENT_UP_TO = 160 << 20  # bytes; a larger table may not pass through a default driver's JVM
 _STATISTICS = 256 << 20, 1 << 30  # bytes in one pass: between these sizes, half the budget
 
 
@@ -121,8 +122,10 @@ def pack_table(raw_table: RawTable, plan: Plan, settings: Settings, exact: list[
     task_rows = max(budget // plan.row_bytes, 1)
     table: Table
     with ledger.phase("encode"):
-        if census.stored * plan.row_bytes <= min(budget, COLLECTED_UP_TO):
-            records, repeats = placing.collected(raw, encoder, validation.folding)
+        if census.stored * plan.row_bytes <= min(
+            _DRIVER_SHARE * budget, np.inf if raw.holds_references else _SENT_UP_TO
+        ):
+            records, repeats = placing.collected(raw, encoder, validation.folding, census.stored)
             table = MemoryTable(records, columns.level_counts, columns.is_float)
         else:
             bins, buckets = columns.bins(), -(-census.stored // (task_rows * raw.cores)) * raw.cores

@@ -1,12 +1,13 @@
 """Turns raw blocks into the table that is grown on: in the driver's memory if it is small, else on executors."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from sparkcart.learn.growth.records import Records, groups_of, in_runs, joined
+from sparkcart.learn.growth.records import Records, groups_of, in_runs, joined_beside_keys
 from sparkcart.learn.search.bins import Bins, Coder
 from sparkcart.learn.table.encoding import Encoder
 from sparkcart.learn.table.folds import DEALT_UP_TO, Folding, merged_duplicates
@@ -14,9 +15,14 @@ from sparkcart.learn.table.pieces import LEAST_PIECE_ROWS, copied, copy_piece, j
 from sparkcart.learn.table.store import Block, Emit, Store
 
 
-def collected(raw: Store, encoder: Encoder, folding: Folding | None) -> tuple[Records, float]:
-    """The whole table, and the number of rows found to repeat another."""
-    return _with_folds(joined([encoder.records(block) for block in raw.collect(encoder.reads)]), folding, True)
+def collected(raw: Store, encoder: Encoder, folding: Folding | None, stored: int) -> tuple[Records, float]:
+    """The whole table, which has `stored` records, and the number of rows found to repeat another."""
+    keys, others, start = np.empty((len(encoder.kept), stored), np.int64), [], 0
+    for block in raw.collect(encoder.reads):
+        records = encoder.records(block, keys[:, start:])
+        others.append(deepcopy(records.beside_keys()))  # a view would hold the block's file open
+        start += len(records)
+    return _with_folds(Records(keys, **joined_beside_keys(others)), folding, True)
 
 
 def stored(
