@@ -45,9 +45,8 @@ class Workspace(ExitStack):
         owner.callback(shutil.rmtree, folder, ignore_errors=True)
         return folder
 
-    def keep(self, frame: DataFrame, bound: int, merge: Merge[Note]) -> tuple["FrameStore", Note]:
-        """Computes and keeps a stage's output, which has at most `bound` partitions."""
-        owner = self.enter_context(ExitStack())
+    def keep(self, frame: DataFrame, bound: int, merge: Merge[Note], owner: ExitStack) -> tuple["FrameStore", Note]:
+        """Computes a stage's output, which has at most `bound` partitions, and keeps it until the owner is closed."""
         frame = self._staged(frame, owner) if self.staging_dir else self._cached(frame, owner)
         last_rows = frame.where(f"{STAMPS} is not null")
         totals = last_rows.select(STAMPS, READ, WRITTEN, *[NOTE] * (bound <= FAN_IN)).collect()
@@ -130,9 +129,11 @@ class UserTable:
             bound = max(
                 bound, cluster.shuffle_partitions(spark), 8 * cluster.estimated_bytes(self.frame) // PARTITION_BYTES
             )
+        # These files outlive their store, because later ones name them.
         stage = Stage(partial(listing_note, task), None, writes, workspace.folder)
         with cluster.labelled(spark, "read the table", self.batch_rows):
-            return workspace.keep(self.frame.coalesce(bound).mapInArrow(stage.run, stage.schema), bound, merge)
+            packed = self.frame.coalesce(bound).mapInArrow(stage.run, stage.schema)
+            return workspace.keep(packed, bound, merge, workspace.enter_context(ExitStack()))
 
 
 class FrameStore:
@@ -161,9 +162,10 @@ class FrameStore:
     def rebuild(
         self, label: str, reads: Sequence[str], task: Task[Note], writes: Sequence[str], merge: Merge[Note]
     ) -> tuple["FrameStore", Note]:
-        stage = Stage(partial(listing_note, task), reads, writes, self._workspace.folder)
+        owner = self._workspace.enter_context(ExitStack())
+        stage = Stage(partial(listing_note, task), reads, writes, self._workspace.scratch(owner))
         with cluster.labelled(self._workspace.spark, label):
-            return self._workspace.keep(self._run(stage), self._partitions, merge)
+            return self._workspace.keep(self._run(stage), self._partitions, merge, owner)
 
     def exchange(self, reads: Sequence[str], task: Task[None], writes: Sequence[str], buckets: int) -> "FrameStore":
         owner = self._workspace.enter_context(ExitStack())

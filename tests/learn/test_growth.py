@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from sparkcart.learn.table.routed import Selection
 from tests.fits import fit_table
 from tests.learn.oracle import DISTRIBUTED, assert_best_splits, assert_same_tree, both_paths, mixed_table
 
@@ -70,6 +71,20 @@ def test_neither_layout_nor_budget_changes_the_tree(classes, settings):
     moved = grown(table.sample(frac=1, random_state=0), **settings, maxMemoryInMB=0.06, partitions=5, passes=passes)
     assert_same_tree(moved, grown(table, **settings, partitions=1))
     assert "count at depth 1" in passes and "exchange" in passes and "collect" not in passes
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"missing": "surrogate"}, {"pruning": "holdout"}], ids=["plain", "surrogates", "holdout"]
+)
+def test_dividing_the_table_reads_fewer_rows_for_the_same_tree(monkeypatch, settings):
+    table, settings = mixed_table(3, 6000, 3), settings | {"maxDepth": 8, "minInstancesPerNode": 3}
+    expected, places, routed = grown(table, **settings), Selection.places, {}
+    for least in (np.inf, 0):
+        sizes = routed[least] = []
+        monkeypatch.setattr("sparkcart.learn.table.passes._LEAST_DIVIDED_KEYS", least)
+        monkeypatch.setattr(Selection, "places", lambda s, rows, n=sizes: n.append(len(rows)) or places(s, rows))
+        assert_same_tree(grown(table, **settings, maxMemoryInMB=0.02), expected)
+    assert sum(routed[0]) < sum(routed[np.inf]) / 2
 
 
 def test_windows_too_large_for_the_budget_are_narrowed_in_rounds():

@@ -52,6 +52,21 @@ def test_each_type_keeps_neighbouring_values_apart(spark):
     assert_column_equality(model.transform(frame), "prediction", "label")
 
 
+@pytest.mark.parametrize("local_files", ["true", "false"])
+def test_a_divided_table_gives_the_in_memory_tree(spark, monkeypatch, local_files):
+    monkeypatch.setattr("sparkcart.learn.table.passes._LEAST_DIVIDED_KEYS", 0)
+    monkeypatch.setattr("sparkcart.learn.table.passes._PARTS", 2)
+    frame = spark.range(0, 3000, 1, 2).selectExpr("double(id % 200) as x", "id % 200 + sin(id) as label")
+    estimator = CARTRegressor(maxDepth=2, maxRunnerUps=0, pruning="none")
+    spark.conf.set(LOCAL_FILES, local_files)
+    try:
+        model = estimator.fit(frame, {estimator.maxMemoryInMB: 0.015})
+    finally:
+        spark.conf.unset(LOCAL_FILES)
+    assert "divide" in [phase.name for phase in model.summary.phases]
+    assert_same_tree(model.tree, estimator.fit(frame).tree)
+
+
 @pytest.mark.parametrize("home", ["files", "cache", "stagingDir"])
 def test_the_distributed_path_gives_the_in_memory_tree(spark, tmp_path, home):
     table = mixed_table(0, 6000, 0)

@@ -1,10 +1,11 @@
 """Breadth-first growth, written once for a table in memory and a table on executors.
 
 Each round finds the splits of all open nodes, as many at a time as the budget allows. A table on executors hands off
-the nodes that fit one task, and each is finished there by calling `grow` again on its rows.
+the nodes that fit one task, and each is finished there by calling `grow` again on its rows. A level that
+needs many rounds has its rows divided first, so that each round reads only its own share.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Protocol
 
@@ -23,6 +24,9 @@ NO_FOLD = -1  # as `held`, which otherwise names the fold whose rows are left ou
 class Frontier(Source, Protocol):
     def descend(self, draft: Draft, splits: Splits, wanted: np.ndarray, ids: np.ndarray) -> "Frontier":
         """The source for the children that are `wanted`, (nodes, 2), whose ids in the draft are `ids`."""
+
+    def divided(self, rules: Rules, draft: Draft, runs: list[slice]) -> Iterator[tuple[slice, "Frontier"]] | None:
+        """Groups of the `runs` of nodes, each with a source of its rows alone; None where that would not save time."""
 
 
 class HandOff(Protocol):
@@ -64,20 +68,24 @@ def grow(
             is_open[leaving] = False
         return is_open
 
+    def grow_levels(source: Frontier, ids: np.ndarray) -> None:
+        spans = source.bins.full_spans(len(ids))
+        while (parts := source.divided(rules, draft, runs := batches(source, rules))) is None:
+            splits = joined_splits(list(spread(partial(_split, source, rules, draft.nodes[ids], spans), runs)))
+            children = draft.add(ids, splits)
+            stay = staying(children)
+            if not stay.any():
+                return
+            wanted = np.zeros((len(ids), 2), bool)
+            wanted[splits.made] = stay.reshape(-1, 2)
+            ids, spans = children[stay], spans[np.nonzero(wanted)[0]]
+            source = source.descend(draft, splits, wanted, ids)
+        for part, smaller in parts:
+            grow_levels(smaller, ids[part])
+
     ids = ids[staying(ids)]
     if len(ids):
-        source = table.at(rules, draft, ids, held)
-        spans = source.bins.full_spans(len(ids))
-    while len(ids):
-        split = partial(_split, source, rules, draft.nodes[ids], spans)
-        splits = joined_splits(list(spread(split, batches(source, rules))))
-        children = draft.add(ids, splits)
-        stay = staying(children)
-        wanted = np.zeros((len(ids), 2), bool)
-        wanted[splits.made] = stay.reshape(-1, 2)
-        ids, spans = children[stay], spans[np.nonzero(wanted)[0]]
-        if len(ids):
-            source = source.descend(draft, splits, wanted, ids)
+        grow_levels(table.at(rules, draft, ids, held), ids)
     if table.hand_off and handed:
         table.hand_off.finish(rules, draft, np.array(handed), max_depth, held)
 

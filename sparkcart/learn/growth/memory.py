@@ -36,15 +36,12 @@ def places(tree: Router, ids: np.ndarray, records: Records, held: int) -> np.nda
     return found
 
 
-def grouped(
-    rules: Rules, records: Records, codes: np.ndarray, groups: np.ndarray, count: int, coded: np.ndarray | None = None
-) -> Grouped:
+def grouped(rules: Rules, records: Records, codes: np.ndarray, groups: np.ndarray, count: int) -> Grouped:
     order, start = grouping(groups, count)
     ordered = codes  # as they stand, at the root
     if count > 1 or len(order) < len(groups):
         ordered = np.empty((len(codes), len(order)), np.uint16)
-        for columns in [slice(None)] if coded is None else [slice(column, column + 1) for column in coded]:
-            take_columns(codes[columns], order, ordered[columns])
+        take_columns(codes, order, ordered)
     weight = copies = np.empty(0)
     if not rules.unit:
         copies = np.ones(len(order)) if records.frequency is None else taken(records.frequency, order)
@@ -118,6 +115,9 @@ class MemoryFrontier:
 
     def draw(self, rules: Rules, question: Question, salts: np.ndarray) -> Draw:
         return draw(rules, self._rows, question.first, salts)
+
+    def divided(self, rules: Rules, draft: Draft, runs: list[slice]) -> None:
+        """Each node's rows already lie together."""
 
     def descend(self, draft: Draft, splits: Splits, wanted: np.ndarray, ids: np.ndarray) -> "MemoryFrontier":
         rows = self._rows

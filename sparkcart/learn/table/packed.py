@@ -133,9 +133,8 @@ def pack_table(raw_table: RawTable, plan: Plan, settings: Settings, exact: list[
                 raw, encoder, validation.folding, bins, columns.is_float, census.rows, buckets
             )
             hand_off = TaskHandOff(store, encoder.layout, census.stored, task_rows, ledger)
-            table = StoredTable(
-                store, encoder.layout, bins, min(budget, int(np.clip(budget // 2, *_STATISTICS))), hand_off, ledger
-            )
+            statistics = min(budget, int(np.clip(budget // 2, *_STATISTICS)))
+            table = StoredTable(store, encoder.layout, bins, plan.block_rows, statistics, hand_off, ledger)
         raw.release()
     return Packed(table, census, columns, outcome, validation, repeats, plan, ledger)
 

@@ -3,8 +3,9 @@ counted, and the counts are merged on the way to the driver.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,11 +20,14 @@ from sparkcart.learn.search.rules import AGREEMENT, Rules
 from sparkcart.learn.search.sampled_cuts import Draw, blank_draw, draw, merged_draws
 from sparkcart.learn.table.encoding import CODES, Layout
 from sparkcart.learn.table.hand_off import TaskHandOff
+from sparkcart.learn.table.placing import chosen_rows
 from sparkcart.learn.table.routed import Selection
 from sparkcart.learn.table.store import Block, Emit, Merge, Note, Store
 from sparkcart.tree.routing import Router
 
 _LEAST_LEAVES = 4096  # tallied in one pass, however small the budget
+_PARTS = 4  # dividing a table costs a read for each part, and one write
+_LEAST_DIVIDED_KEYS = 1 << 24  # for each core; a pass over fewer is mostly the starting of its job
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class StoredTable:
     store: Store
     layout: Layout
     bins: Bins
+    block_rows: int
     budget: int
     hand_off: TaskHandOff
     ledger: Ledger
@@ -67,8 +72,8 @@ class StoredFrontier:
         return d.settled(rules, question.centres, measure)
 
     def reopen(self, rules: Rules, question: Question, windows: np.ndarray) -> Cells:
-        task = partial(_reopen, rules, question._replace(first=0), windows)
-        return self._pass("reopen", question, [CODES], windows["column"], task, partial(merged_cells, windows))
+        task = partial(_reopen, rules, self.bins, question._replace(first=0), windows)
+        return self._pass("reopen", question, [], windows["column"], task, partial(merged_cells, windows))
 
     def draw(self, rules: Rules, question: Question, salts: np.ndarray) -> Draw:
         task, merge = partial(_draw, rules, salts), partial(merged_draws, rules)
@@ -76,6 +81,24 @@ class StoredFrontier:
 
     def descend(self, draft: Draft, splits: Splits, wanted: np.ndarray, ids: np.ndarray) -> "StoredFrontier":
         return StoredFrontier(self._table, draft, ids, self._held)
+
+    def divided(self, rules: Rules, draft: Draft, runs: list[slice]) -> Iterator[tuple[slice, "StoredFrontier"]] | None:
+        layout, cores = self._table.layout, self._table.store.cores
+        share_read = len(layout.holding(self._tree.columns())) / len(layout.holding(range(layout.columns)))  # by a pass
+        if len(runs) * share_read < _PARTS or self.stored.sum() * layout.columns < _LEAST_DIVIDED_KEYS * cores:
+            return None
+        starts = [runs[len(runs) * part // _PARTS].start for part in range(_PARTS)]
+        return self._parts(rules, draft, [slice(*ends) for ends in pairwise([*starts, len(self._ids)])])
+
+    def _parts(self, rules: Rules, draft: Draft, parts: list[slice]) -> Iterator[tuple[slice, "StoredFrontier"]]:
+        """One at a time, so that the copies together take little room."""
+        table = self._table
+        for part in parts:
+            chosen = Selection(table.layout, self._tree, self._ids[part], self._held)
+            with table.ledger.phase("divide"):
+                store = chosen_rows(table.store, chosen, table.bins, rules.is_float, table.block_rows)
+            yield part, StoredFrontier(replace(table, store=store), draft, chosen.ids, self._held)
+            store.release()
 
     def _pass(
         self,
@@ -109,10 +132,16 @@ def _merged_counts(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.n
 
 
 def _reopen(
-    rules: Rules, question: Question, windows: np.ndarray, chosen: Selection, blocks: Iterator[Block], _: Emit
+    rules: Rules,
+    bins: Bins,
+    question: Question,
+    windows: np.ndarray,
+    chosen: Selection,
+    blocks: Iterator[Block],
+    _: Emit,
 ) -> Cells:
     parts = [cells_over(len(windows), np.zeros((0, rules.width)))]
-    for rows in chosen.rows(rules, blocks, np.union1d(windows["column"], question.primary_columns())):
+    for rows in chosen.recoded_rows(rules, blocks, bins, np.union1d(windows["column"], question.primary_columns())):
         parts.append(reopened(rules, rows, question, windows))
         # Merging only when the list has tripled keeps both its size and the sorting in proportion to the result.
         if sum(len(part.low) for part in parts) > 3 * len(parts[0].low) + (1 << 20) // rules.width:

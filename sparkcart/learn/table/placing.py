@@ -1,4 +1,4 @@
-"""Turns raw blocks into the table that is grown on: in the driver's memory if it is small, else on executors."""
+"""Makes the table that is grown on: in the driver's memory if it is small, else on executors."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -12,6 +12,7 @@ from sparkcart.learn.search.bins import Bins, Coder
 from sparkcart.learn.table.encoding import Encoder
 from sparkcart.learn.table.folds import DEALT_UP_TO, Folding, merged_duplicates
 from sparkcart.learn.table.pieces import LEAST_PIECE_ROWS, copied, copy_piece, joined_pieces, piece_fields
+from sparkcart.learn.table.routed import Selection
 from sparkcart.learn.table.store import Block, Emit, Store
 
 
@@ -38,6 +39,22 @@ def stored(
     pieces = raw.exchange(encoder.reads, partial(_scatter, encoder, buckets), moved, buckets)
     task = partial(_fold_bucket, encoder, folding, rows <= DEALT_UP_TO, bins, is_float)
     return pieces.rebuild("draw folds and encode", moved, task, fields, sum)  # the pieces stay, to redo lost blocks
+
+
+def chosen_rows(store: Store, chosen: Selection, bins: Bins, is_float: np.ndarray, block_rows: int) -> Store:
+    """A stored table of the rows of some leaves."""
+    layout, task = chosen.layout, partial(_keep_chosen, chosen, bins, is_float, block_rows)
+    reads = layout.holding(range(layout.columns))
+    return store.rebuild("divide the table", reads, task, layout.fields, lambda _: None)[0]
+
+
+def _keep_chosen(
+    chosen: Selection, bins: Bins, is_float: np.ndarray, block_rows: int, blocks: Iterator[Block], emit: Emit
+) -> None:
+    coder = Coder(bins, is_float)
+    kept = (part.take(np.flatnonzero(chosen.places(part) >= 0)) for part in map(chosen.layout.records, blocks))
+    for records in in_runs(filter(len, kept), block_rows // 2):
+        emit(chosen.layout.block(records, coder.codes(records.keys), {}))
 
 
 def _with_folds(records: Records, folding: Folding | None, whole_table: bool) -> tuple[Records, float]:
