@@ -32,8 +32,8 @@ def frame_of(spark, table, folder):
 
 
 def way_of(scored):
-    plan = scored._jdf.queryExecution().analyzed().toString()
-    return "python" if "cart_scores" in plan else "steps" if "split(" in plan else "case"
+    plan = scored._jdf.queryExecution().analyzed().toJSON()  # its text would leave out a wide table's last columns
+    return "python" if "cart_scores" in plan else "steps" if "StringSplit" in plan else "case"
 
 
 def allow_only(monkeypatch, way):
