@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import threading
@@ -37,6 +36,11 @@ def scale() -> Iterator[Result]:
             yield f"{rows}: {phase['name']}", f"{phase['seconds']:.1f} s, {phase['passes']} passes, {moved}", ""
 
 
+def _peak_mb(pid: int) -> int:
+    """Not getrusage, whose peak a process inherits from its parent."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
+
+
 def _fit_and_measure(path: str) -> None:
     """In a process of its own, because a peak cannot be reset."""
     spark, peaks, done, models = session(), [0], threading.Event(), []
@@ -46,15 +50,14 @@ def _fit_and_measure(path: str) -> None:
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error, OSError, IndexError):
                     if "python" in child.name():
-                        peaks.append(int(Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1].split()[0]))
+                        peaks.append(_peak_mb(child.pid))
 
     fits.ours(parquet("plain", 400_000), maxMemoryInMB=32)
     threading.Thread(target=watch, daemon=True).start()
     took = seconds(lambda: models.append(fits.ours(path)))
     done.wait(2.5)
-    driver = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     phases = [asdict(phase) for phase in models[0].fitted.summary.phases]
-    print(json.dumps({"seconds": took, "worker": max(peaks) >> 10, "driver": driver >> 10, "phases": phases}))
+    print(json.dumps({"seconds": took, "worker": max(peaks), "driver": _peak_mb(os.getpid()), "phases": phases}))
     spark.stop()
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from sparkcart.compiled import inlined, kernel
 from sparkcart.learn.search.bins import Bins
 from sparkcart.learn.search.rules import AGREEMENT, COUNT, FIRST, LSD, WEIGHT, WITHOUT_PRIMARY, Rules
-from sparkcart.learn.search.sorting import count_up_to, shift_for
+from sparkcart.learn.search.sorting import bucket, count_up_to, shift_for
 from sparkcart.tree.routing import HIGHEST, MISSING
 
 # A column's part of a histogram: bin 0 is for missing values, and code c is in bin 1 + ((c - base) >> shift).
@@ -66,16 +66,30 @@ def merged_cells(windows: np.ndarray, parts: Sequence[Cells]) -> Cells:
     """One count of the windows, from those of several blocks."""
     if len(parts) == 1:
         return parts[0]
-    owner = np.concatenate([np.repeat(np.arange(len(windows)), np.diff(part.start)) for part in parts])
-    if not len(owner):
-        return parts[0]
-    low, high, sums = (np.concatenate([part[field] for part in parts]) for field in (1, 2, 3))
-    order = np.lexsort((low, owner))
-    owner, low = owner[order], low[order]
-    bucket = (low - windows["low"][owner]).view(np.uint64) >> windows["shift"][owner].view(np.uint64)
-    firsts = np.flatnonzero(np.concatenate([[True], (owner[1:] != owner[:-1]) | (bucket[1:] != bucket[:-1])]))
-    start = np.searchsorted(owner[firsts], np.arange(len(windows) + 1))
-    return Cells(start, low[firsts], np.maximum.reduceat(high[order], firsts), np.add.reduceat(sums[order], firsts))
+    half = len(parts) // 2
+    one, other = merged_cells(windows, parts[:half]), merged_cells(windows, parts[half:])
+    both = cells_over(len(windows), np.zeros((len(one.low) + len(other.low), one.sums.shape[1])))
+    _merge(windows, one, other, both)
+    return Cells(both.start, *(values[: both.start[-1]] for values in both[1:]))
+
+
+@kernel
+def _merge(windows: np.ndarray, one: Cells, other: Cells, both: Cells) -> None:
+    made = 0
+    for w in range(len(windows)):
+        i, j, last = one.start[w], other.start[w], -1
+        while i < one.start[w + 1] or j < other.start[w + 1]:
+            from_one = j == other.start[w + 1] or (i < one.start[w + 1] and one.low[i] <= other.low[j])
+            low, high = (one.low[i], one.high[i]) if from_one else (other.low[j], other.high[j])
+            here = bucket(low, windows[w]["low"], windows[w]["shift"])
+            if made == both.start[w] or here != last:
+                both.low[made], both.high[made], last = low, high, here
+                made += 1
+            both.high[made - 1] = max(both.high[made - 1], high)
+            for k in range(both.sums.shape[1]):
+                both.sums[made - 1, k] += one.sums[i, k] if from_one else other.sums[j, k]
+            i, j = i + from_one, j + (not from_one)
+        both.start[w + 1] = made
 
 
 @kernel

@@ -128,7 +128,10 @@ def _count(
 
 
 def _merged_counts(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    return d.merged([described for described, _ in parts]), np.sum([histogram for _, histogram in parts], axis=0)
+    total = parts[0][1]
+    for _, histogram in parts[1:]:
+        total += histogram
+    return d.merged([described for described, _ in parts]), total
 
 
 def _reopen(
