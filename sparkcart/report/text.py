@@ -26,6 +26,7 @@ def debug_string(tree: Tree) -> str:
     else:
         legend = f"prediction (shares of {', '.join(_class_names(tree))})"
     lines = [_headline(tree), f"id) rule: rows, {legend}; * marks a leaf"]
+    lines += ["Each prediction is the class of least expected cost, not the likeliest."] * bool(target.costs)
     lines += ["A missing value or new level that no rule names follows the larger child.", ""]
     for node in _depth_first(tree):
         depth = int(tree.depths[node])

@@ -92,3 +92,12 @@ def test_an_identifier_is_left_out_unless_it_is_named():
     assert "identifier" in fitted.summary.excluded_columns["id"]
     assert len(fit_table(table, featuresCols=["x", "id"]).tree.features) == 2
     assert len(fit_table(table[:50]).tree.features) == 2
+
+
+@pytest.mark.parametrize("distinct", [100, 500])
+def test_numbers_held_as_text_are_named_in_a_warning_and_codes_are_not(distinct, caplog):
+    numbers = np.arange(500) % distinct
+    charge = [" ", *(f"{number}.25" for number in numbers[1:])]
+    fit_table(levelled(3, 2, 500).assign(charge=charge, postcode=numbers.astype(str)))
+    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert len(warnings) == 1 and "'charge' holds numbers as text" in warnings[0]

@@ -35,6 +35,8 @@ def test_a_small_tree_in_full():
         "  1) joined <= 2020-02-29: 11,999 rows, no (1.000 0.0001) *",
         "  2) joined > 2020-02-29 or missing: 1 row, yes (0.000 1.000) *",
     ]
+    costly = replace(tree, target=replace(tree.target, costs=((0, 1), (5, 0))))
+    assert "least expected cost" in debug_string(costly).splitlines()[2]
 
 
 @pytest.mark.parametrize("tree", [*variety(4), random_tree(0, classes=tuple("abcdefghij"))])

@@ -6,8 +6,10 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkcart.errors import SparkCartError, suggestion
+from sparkcart.learn.ledger import log
 from sparkcart.learn.search.bins import MOST_CODES, Bins, sample_bins
 from sparkcart.learn.table.census import Census, merged_samples, united
 from sparkcart.learn.table.packing import DICTIONARIES
@@ -21,6 +23,8 @@ from sparkcart.tree.schema import Feature, Kind
 
 _IDENTIFIER_SHARE = 0.9  # of distinct values
 _IDENTIFIER_ROWS = 100  # in a smaller table, distinct values prove nothing
+_IDENTIFIER = "it is text and nearly every value is distinct, like an identifier; cast it if it holds numbers or dates"
+_FEW_LEVELS = 32
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,10 @@ def resolve_columns(plan: Plan, census: Census, raw: Store, max_bins: int | None
             if plan.target.class_names and column.is_default_text and position not in census.unlike_label:
                 found.excluded[column.feature.name] = "the label was indexed from it"
                 continue
+            if column.is_default_text and distinct.values is not None:
+                _warn_of_numbers(column.feature.name, distinct.values)
             if column.is_default_text and distinct.size >= _IDENTIFIER_SHARE * distinct.rows >= _IDENTIFIER_ROWS * 0.9:
-                found.excluded[column.feature.name] = "it looks like an identifier: nearly every value is distinct"
+                found.excluded[column.feature.name] = _IDENTIFIER
                 continue
             values = (
                 distinct.values if distinct.values is not None else _all_values(raw, position, column, distinct.size)
@@ -95,6 +101,12 @@ def resolve_columns(plan: Plan, census: Census, raw: Store, max_bins: int | None
         reasons = "; ".join(f"{name!r}: {reason}" for name, reason in found.excluded.items())
         raise SparkCartError(f"No input column is left ({reasons}). Name the inputs in featuresCols.")
     return found
+
+
+def _warn_of_numbers(name: str, values: pa.Array) -> None:
+    """One blank cell makes Spark read a CSV column as text. Whole numbers pass, because they are often codes."""
+    if len(values) > _FEW_LEVELS and pc.mean(pc.match_substring_regex(values, r"^ *[-+]?\d*[.,]\d+ *$")).as_py() > 0.5:
+        log.warning("Column %r holds numbers as text, so no threshold is tried on it. Cast it to double.", name)
 
 
 def _evenly(count: int) -> np.ndarray:
