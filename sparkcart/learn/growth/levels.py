@@ -1,8 +1,8 @@
 """Breadth-first growth, written once for a table in memory and a table on executors.
 
 Each round finds the splits of all open nodes, as many at a time as the budget allows. A table on executors hands off
-the nodes that fit one task, and each is finished there by calling `grow` again on its rows. A level that
-needs many rounds has its rows divided first, so that each round reads only its own share.
+the nodes that fit one task, and each is finished there by calling `grow` again on its rows. A level that needs many
+rounds has its rows divided first, so that each round reads only its own share.
 """
 
 from collections.abc import Callable, Iterable, Iterator
