@@ -28,8 +28,9 @@ def score():
     def run(tree, rows):
         model = Model.fromString(to_pmml(tree))
         records = [{name: field_value(value) for name, value in row.items()} for row in rows.to_pylist()]
-        found = [dict(model.predict(record)) for record in records]
-        return {name: [outputs[name] for outputs in found] for name in found[0]}
+        found = [model.predict(record) for record in records]
+        # Iterating a Java map ends in an exception, which PySpark's hook on py4j can mistake for one from its own JVM.
+        return {name: [outputs[name] for outputs in found] for name in model.outputNames}
 
     yield run
     PMMLContext.shutdown()
