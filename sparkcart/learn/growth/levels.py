@@ -70,7 +70,11 @@ def grow(
 
     def grow_levels(source: Frontier, ids: np.ndarray) -> None:
         spans = source.bins.full_spans(len(ids))
-        while (parts := source.divided(rules, draft, runs := batches(source, rules))) is None:
+        while True:
+            runs = batches(source, rules)
+            parts = source.divided(rules, draft, runs)
+            if parts is not None:
+                break
             splits = joined_splits(list(spread(partial(_split, source, rules, draft.nodes[ids], spans), runs)))
             children = draft.add(ids, splits)
             stay = staying(children)

@@ -128,7 +128,7 @@ def _count(
 
 
 def _merged_counts(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    total = parts[0][1]
+    total = parts[0][1]  # added to in place, because a stacked copy would raise the driver's peak
     for _, histogram in parts[1:]:
         total += histogram
     return d.merged([described for described, _ in parts]), total
@@ -146,7 +146,7 @@ def _reopen(
     parts = [cells_over(len(windows), np.zeros((0, rules.width)))]
     for rows in chosen.recoded_rows(rules, blocks, bins, np.union1d(windows["column"], question.primary_columns())):
         parts.append(reopened(rules, rows, question, windows))
-        # Merging only when the list has tripled keeps both its size and the sorting in proportion to the result.
+        # Merging only when the list has tripled keeps both its size and the merging in proportion to the result.
         if sum(len(part.low) for part in parts) > 3 * len(parts[0].low) + (1 << 20) // rules.width:
             parts = [merged_cells(windows, parts)]
     return merged_cells(windows, parts)
