@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from sparkcart.learn.fitting import check_settings, fit_grid
 from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
 from sparkcart.learn.table.plan import Input, Plan
 from sparkcart.learn.table.store import BUCKET, Block
+from sparkcart.settings import ClassifierSettings, RegressorSettings
 from sparkcart.tree.schema import Feature, Kind, Target
 
 ROLES = {

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from sparkcart.cli.options import Flag, Options
 from sparkcart.errors import SparkCartError, suggestion
-from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
+from sparkcart.settings import ClassifierSettings, RegressorSettings
 
 JobOptions = TypeVar("JobOptions", bound=Options)
 

@@ -18,9 +18,9 @@ from sparkcart.cli.progress import announce
 from sparkcart.cli.session import spark_session
 from sparkcart.cli.sources import MARK, Source, marked
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
 from sparkcart.ml.estimators import CARTClassifier, CARTEstimator, CARTRegressor
 from sparkcart.ml.models import CARTModel
+from sparkcart.settings import ClassifierSettings, RegressorSettings
 from sparkcart.spark import storage
 from sparkcart.spark.columns import quoted, resolve
 

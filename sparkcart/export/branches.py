@@ -11,7 +11,8 @@ import numpy as np
 
 from sparkcart.export.values import Route, Values, everything, routes
 from sparkcart.tree.routing import LEFT, RIGHT
-from sparkcart.tree.tree import Tree, tiers
+from sparkcart.tree.structure import depth_slices
+from sparkcart.tree.tree import Tree
 
 
 class Branch(NamedTuple):
@@ -29,7 +30,7 @@ class Branching:
         self._tree = tree
         self._anything = [everything(feature) for feature in tree.features]
         needs = np.zeros(len(tree), np.int64)
-        for tier in reversed(tiers(tree.left)):
+        for tier in reversed(depth_slices(tree.left)):
             inner = tier.start + np.flatnonzero(~is_end[tier])
             left, right = needs[tree.left[inner]], needs[tree.left[inner] + 1]
             needs[inner] = np.maximum(left, right) + (left == right)

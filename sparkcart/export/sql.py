@@ -11,7 +11,8 @@ from sparkcart.export.dialects import Dialect, Spark, dialect_named
 from sparkcart.export.predicates import Predicates, constant
 from sparkcart.export.values import Values
 from sparkcart.tree.schema import Level, Target
-from sparkcart.tree.tree import Tree, tiers
+from sparkcart.tree.structure import depth_slices
+from sparkcart.tree.tree import Tree
 
 OUTPUTS = ("prediction", "probability", "leaf")
 
@@ -108,7 +109,7 @@ def _class_position(target: Target, wanted: Level | None) -> int:
 def _case(tree: Tree, results: np.ndarray, engine: Dialect, predicates: Predicates) -> str:
     # A subtree whose leaves all give one result is written as that result.
     is_end, results = tree.is_leaf.copy(), results.copy()
-    for tier in reversed(tiers(tree.left)):
+    for tier in reversed(depth_slices(tree.left)):
         inner = tier.start + np.flatnonzero(~tree.is_leaf[tier])
         left = tree.left[inner]
         is_end[inner] = is_end[left] & is_end[left + 1] & (results[left] == results[left + 1])

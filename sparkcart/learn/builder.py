@@ -15,9 +15,9 @@ from sparkcart.learn.search import descriptions as d
 from sparkcart.learn.search.exact import Found, search_splits
 from sparkcart.learn.search.rules import ABOVE, BELOW, COUNT, FIRST, WEIGHT
 from sparkcart.learn.selection import selected
-from sparkcart.learn.settings import Settings
 from sparkcart.learn.table.columns import position_of
 from sparkcart.learn.table.packed import Packed
+from sparkcart.settings import Settings
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.routing import LEFT, LEVEL_SET, PRIMARY
 from sparkcart.tree.schema import Kind

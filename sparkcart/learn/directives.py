@@ -12,11 +12,11 @@ from sparkcart.errors import SparkCartError
 from sparkcart.learn.by_hand import given_split, split_as_given
 from sparkcart.learn.growth.draft import Draft
 from sparkcart.learn.search.rules import Rules
-from sparkcart.learn.settings import Settings
 from sparkcart.learn.table.columns import position_of
 from sparkcart.learn.table.outcome import match_level
 from sparkcart.learn.table.packed import Packed
 from sparkcart.learn.table.plan import Plan
+from sparkcart.settings import Settings
 from sparkcart.tree.routing import LEFT, LEVEL_SET, ORDINAL_CUT, RIGHT, UNDECIDED
 from sparkcart.tree.schema import Feature
 from sparkcart.tree.tree import Tree

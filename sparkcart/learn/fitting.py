@@ -12,11 +12,11 @@ from sparkcart.learn.growth.levels import NO_FOLD, grow
 from sparkcart.learn.ledger import Ledger
 from sparkcart.learn.search import descriptions as d
 from sparkcart.learn.selection import selected
-from sparkcart.learn.settings import ClassifierSettings, Settings
 from sparkcart.learn.table.packed import Packed, directions, pack_table
 from sparkcart.learn.table.plan import Plan
 from sparkcart.learn.table.store import RawTable
 from sparkcart.learn.table.validation import HELD_OUT, requested_method
+from sparkcart.settings import ClassifierSettings, Settings
 from sparkcart.tree.fitted import Fitted
 
 # Settings that differ freely among the fits that share grown trees, and among those that share a packed table.

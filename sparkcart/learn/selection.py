@@ -6,8 +6,8 @@ import numpy as np
 
 from sparkcart.learn.assembly import Tallied
 from sparkcart.learn.search import descriptions as d
-from sparkcart.learn.settings import Settings
 from sparkcart.learn.values import losses
+from sparkcart.settings import Settings
 from sparkcart.tree.fitted import Fitted, PruningPath, Summary
 from sparkcart.tree.pruning import sums_over_leaves
 

@@ -6,7 +6,7 @@ from sparkcart.learn.search import descriptions as d
 from sparkcart.learn.search.rules import TIE
 from sparkcart.learn.table.outcome import Outcome
 from sparkcart.tree.routing import PRESENCE, Router
-from sparkcart.tree.tree import parents, tiers
+from sparkcart.tree.structure import depth_slices, parents
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
@@ -28,7 +28,7 @@ def node_values(
     values = plain.copy()
     if shrinkage or not rows.all():  # a split fixed by hand can leave a fold no rows on one side
         parent = parents(tree.left)
-        for tier in tiers(tree.left)[1:]:
+        for tier in depth_slices(tree.left)[1:]:
             above = parent[tier]
             kept = (rows[tier] > 0) / (1 + shrinkage / np.maximum(rows[above], 1))
             values[tier] = values[above] + (plain[tier] - plain[above]) * kept[:, None]
@@ -49,7 +49,7 @@ def _monotone(tree: Router, direction: np.ndarray, values: np.ndarray) -> np.nda
     inner = np.flatnonzero(tree.left >= 0)
     primaries, sign = tree.conditions[tree.first[inner]], np.zeros(len(values), np.int64)
     sign[inner] = np.where(primaries["form"] == PRESENCE, 0, direction[primaries["column"]])
-    levels = [tier.start + np.flatnonzero(tree.left[tier] >= 0) for tier in tiers(tree.left)]
+    levels = [tier.start + np.flatnonzero(tree.left[tier] >= 0) for tier in depth_slices(tree.left)]
     least, greatest = values.copy(), values.copy()
     for nodes in levels[::-1]:
         for child in (tree.left[nodes], tree.left[nodes] + 1):

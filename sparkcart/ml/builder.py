@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 
 from sparkcart.errors import SparkCartError
 from sparkcart.learn.builder import HandBuilder, builder_settings
-from sparkcart.learn.settings import Settings
 from sparkcart.learn.table.packed import pack_table
+from sparkcart.settings import Settings
 from sparkcart.spark.fitting import opened
 from sparkcart.tree.fitted import Fitted
 

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from sparkcart.ml.models import CARTClassificationModel, CARTModel, CARTRegressionModel
 from sparkcart.ml.params import ClassifierParams, RegressorParams
 from sparkcart.ml.persistence import Saved
-from sparkcart.spark.scoring_inputs import require_frame
+from sparkcart.spark.scoring.inputs import require_frame
 from sparkcart.tree.fitted import Fitted
 
 if TYPE_CHECKING:

@@ -17,10 +17,10 @@ from sparkcart.ml.params import accessors
 from sparkcart.report.evaluation import Evaluation, Scores, evaluate_classes, evaluate_errors
 from sparkcart.report.tally import label_positions
 from sparkcart.spark import storage
-from sparkcart.spark.class_metadata import read_classes
 from sparkcart.spark.columns import name_rule, quoted, resolve
-from sparkcart.spark.scoring_inputs import require_frame
-from sparkcart.spark.tallying import Roles, label_column, tally_classes, tally_errors
+from sparkcart.spark.evaluation.aggregation import Roles, label_column, tally_classes, tally_errors
+from sparkcart.spark.scoring.class_metadata import read_classes
+from sparkcart.spark.scoring.inputs import require_frame
 from sparkcart.tree.serialization_document import refusing_damage
 
 _CLASSIFICATION = ("accuracy", "auc", "ks", "brier", "logLoss")

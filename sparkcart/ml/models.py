@@ -13,7 +13,7 @@ from sparkcart.errors import SparkCartError
 from sparkcart.ml.params import ClassifierParams, RegressorParams
 from sparkcart.ml.persistence import Saved
 from sparkcart.ml.rows import one_row_table
-from sparkcart.spark import scoring
+from sparkcart.spark.scoring import transform as scoring
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.schema import Level
 from sparkcart.tree.tree import Tree
@@ -135,7 +135,7 @@ class CARTModel(Model, Saved):
         """The `id` in `nodes()` of the leaf for one Vector, Row or dict."""
         table = one_row_table(self.tree, value)
         if self.getUnseenLevels() == "error":
-            from sparkcart.spark.scoring_arrow import refuse_unseen_levels
+            from sparkcart.spark.scoring.arrow import refuse_unseen_levels
             from sparkcart.tree.prediction import read_columns
 
             refuse_unseen_levels(self.tree, read_columns(self.tree, table))
@@ -143,25 +143,25 @@ class CARTModel(Model, Saved):
 
     def evaluate(self, df: DataFrame) -> Any:
         """Fit figures on a table that has the label."""
-        from sparkcart.spark.tallies import evaluate
+        from sparkcart.spark.evaluation.figures import evaluate
 
         return evaluate(df, self.tree, self.settings)
 
     def gains(self, df: DataFrame | None = None) -> "pd.DataFrame":
         """The gains table by leaf, on `df` or else on the training rows."""
-        from sparkcart.spark.tallies import gains
+        from sparkcart.spark.evaluation.figures import gains
 
         return gains(df, self.tree, self.settings)
 
     def explain(self, df: DataFrame, **options: Any) -> DataFrame:
         """Adds `contributions`, `baseline` and `reasons`."""
-        from sparkcart.spark.explaining import explain
+        from sparkcart.spark.scoring.explaining import explain
 
         return explain(df, self.tree, self.settings, **options)
 
     def report(self, df: DataFrame | None = None) -> str:
         """One self-contained HTML page. With `df`, it also shows how the tree does there."""
-        from sparkcart.spark.tallies import report
+        from sparkcart.spark.evaluation.figures import report
 
         return report(df, self.fitted, self.tree, self.settings)
 

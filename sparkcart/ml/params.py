@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pyspark.ml.param import Param, Params
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.settings import ClassifierSettings, RegressorSettings, Settings
+from sparkcart.settings import ClassifierSettings, RegressorSettings, Settings
 
 
 class CARTParams(Params):

@@ -71,10 +71,10 @@ class Shapley:
 
     def contributions(self, router: Router, keys: np.ndarray) -> np.ndarray:
         """(rows, len(columns)), from a Scorer's router and keys."""
-        rows, tiers, points = keys.shape[1], int(self._walk.depth[-1]) + 1, len(self._walk.points)
-        together = max(min(_ROWS_TOGETHER, rows, _STACK_CELLS // (tiers * points)), 1)
-        products, sums = np.ones((tiers, points, together)), np.zeros((tiers, points, together))
-        sides, follows = np.zeros((tiers, together)), np.ones((tiers, together))
+        rows, depth_slices, points = keys.shape[1], int(self._walk.depth[-1]) + 1, len(self._walk.points)
+        together = max(min(_ROWS_TOGETHER, rows, _STACK_CELLS // (depth_slices * points)), 1)
+        products, sums = np.ones((depth_slices, points, together)), np.zeros((depth_slices, points, together))
+        sides, follows = np.zeros((depth_slices, together)), np.ones((depth_slices, together))
         found = np.zeros((rows, len(self.columns)))
         for start in range(0, rows, together):
             block, count = np.zeros((len(self.columns), together)), min(together, rows - start)

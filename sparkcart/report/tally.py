@@ -13,7 +13,8 @@ import numpy as np
 from sparkcart.errors import SparkCartError
 from sparkcart.limits import MAX_CLASSES
 from sparkcart.tree.schema import Level, Target, spelling
-from sparkcart.tree.tree import Tree, tiers
+from sparkcart.tree.structure import depth_slices
+from sparkcart.tree.tree import Tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +104,7 @@ def training_tally(tree: Tree, shrunk: bool, weight_col: str | None) -> Tally:
 def _plain_means(tree: Tree) -> np.ndarray:
     """Each node's mean before shrinkage. The variance that a split removes is pL pR times its children's gap²."""
     means = tree.predictions.copy()
-    for tier in tiers(tree.left):
+    for tier in depth_slices(tree.left):
         nodes = tier.start + np.flatnonzero(~tree.is_leaf[tier])
         left = tree.left[nodes]
         share = tree.weight[left] / tree.weight[nodes]

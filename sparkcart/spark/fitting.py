@@ -7,9 +7,9 @@ from pyspark.sql import DataFrame
 
 from sparkcart.learn.fitting import check_settings, fit_grid, sharing_a_table
 from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.settings import Settings
 from sparkcart.learn.table.plan import Plan
-from sparkcart.spark.planning import planned, selected
+from sparkcart.settings import Settings
+from sparkcart.spark.schema.planning import planned, selected
 from sparkcart.spark.store import UserTable, Workspace
 from sparkcart.tree.fitted import Fitted
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparkcart.compiled import kernel, step
-from sparkcart.tree.tree import parents, tiers
+from sparkcart.tree.structure import depth_slices, parents
 
 _TIE = 1e-9
 
@@ -18,7 +18,7 @@ def collapse_alphas(left: np.ndarray, risk: np.ndarray, fixed: np.ndarray) -> np
     _absorb_bends(left, risk, alpha, drops, splits, np.full((len(left), 2), -1))
     alpha[fixed] = np.inf
     parent = parents(left)
-    for tier in tiers(left)[1:]:
+    for tier in depth_slices(left)[1:]:
         alpha[tier] = np.minimum(alpha[tier], alpha[parent[tier]])
     # Links that differ only by rounding collapse together.
     rising = np.unique(alpha)

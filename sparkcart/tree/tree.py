@@ -14,10 +14,10 @@ from sparkcart.tree.routing import (
     RUNNER_UP,
     SURROGATE,
     Router,
-    compact_levels,
     router,
 )
 from sparkcart.tree.schema import Feature, Target, Threshold
+from sparkcart.tree.structure import depth_slices, parents, subtree
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Tree:
 
     @cached_property
     def depths(self) -> np.ndarray:
-        sizes = [tier.stop - tier.start for tier in tiers(self.left)]
+        sizes = [tier.stop - tier.start for tier in depth_slices(self.left)]
         return np.repeat(np.arange(len(sizes)), sizes)
 
     @cached_property
@@ -146,15 +146,13 @@ class Tree:
 
     def keeping(self, splits: np.ndarray) -> "Tree":
         """The tree with only the splits in this mask whose ancestors are in it too, numbered afresh."""
-        kept, left = reachable(self.left, splits)
-        new_ids = np.full(len(self), -1)
-        new_ids[kept[left >= 0]] = np.flatnonzero(left >= 0)
-        used = new_ids[self.conditions["node"]] >= 0
-        conditions, levels = compact_levels(self.conditions[used], self.levels)
-        conditions["node"] = new_ids[conditions["node"]]
-        arrays = {name: getattr(self, name)[kept] for name in NODE_ARRAYS}
-        arrays.update(left=left, alpha=np.where(left >= 0, arrays["alpha"], 0.0))
-        return replace(self, conditions=conditions, thresholds=self.thresholds[used], levels=levels, **arrays)
+        kept = subtree(self.structure, splits)
+        arrays = {name: getattr(self, name)[kept.nodes] for name in NODE_ARRAYS}
+        arrays.update(left=kept.router.left, alpha=np.where(kept.router.left >= 0, arrays["alpha"], 0.0))
+        thresholds = self.thresholds[kept.conditions]
+        return replace(
+            self, conditions=kept.router.conditions, thresholds=thresholds, levels=kept.router.levels, **arrays
+        )
 
     def pruned(self, alpha: float) -> "Tree":
         """The smallest subtree with the least risk plus `alpha` for each leaf."""
@@ -187,26 +185,3 @@ class Tree:
 
 
 NODE_ARRAYS = ("left", "default_side", "count", "totals", "value", "label", "variance", "share", "risk", "alpha")
-
-
-def parents(left: np.ndarray) -> np.ndarray:
-    return np.concatenate([[-1], np.repeat(np.flatnonzero(left >= 0), 2)])
-
-
-def tiers(left: np.ndarray) -> list[slice]:
-    """The nodes of each depth, from the root down."""
-    splits_before = np.concatenate([[0], np.cumsum(left >= 0)])
-    found = [slice(0, 1)]
-    while (stop := 1 + 2 * int(splits_before[found[-1].stop])) > found[-1].stop:
-        found.append(slice(found[-1].stop, stop))
-    return found
-
-
-def reachable(left: np.ndarray, splits: np.ndarray, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes reached from `start` through `splits`, breadth-first, and their left children in that numbering."""
-    splits = splits & (left >= 0)
-    found = [np.array([start])]
-    while len(inner := found[-1][splits[found[-1]]]):
-        found.append((left[inner, None] + (0, 1)).ravel())
-    kept = np.concatenate(found)
-    return kept, np.where(splits[kept], 2 * np.cumsum(splits[kept]) - 1, -1)

@@ -7,7 +7,7 @@ from sparkcart import SparkCartError
 from sparkcart.cli.app import main
 from sparkcart.cli.config import load_options, read_settings
 from sparkcart.cli.options import ScoreOptions, TrainOptions
-from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
+from sparkcart.settings import ClassifierSettings, RegressorSettings
 
 CONF = Path(__file__).parents[2] / "conf"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sparkcart import CARTClassifier, CARTRegressor, SparkCartError
-from sparkcart.learn.settings import ClassifierSettings, RegressorSettings
+from sparkcart.settings import ClassifierSettings, RegressorSettings
 
 KINDS = [(CARTClassifier, ClassifierSettings), (CARTRegressor, RegressorSettings)]
 

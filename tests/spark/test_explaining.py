@@ -4,7 +4,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from sparkcart import SparkCartError
-from sparkcart.spark import explaining_arrow
+from sparkcart.spark.scoring import explaining_arrow
 from tests.ml.made_models import bushy_tree, made_model, on_vector
 from tests.random_trees import COLUMNS, random_rows, random_tree
 from tests.report.test_shapley import explained

@@ -11,7 +11,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from sparkcart import SparkCartError
-from sparkcart.spark import scoring_native
+from sparkcart.spark.scoring import native as scoring_native
 from sparkcart.tree.schema import Feature, Kind
 from tests.ml.made_models import bushy_tree, chain_tree, made_model, on_vector
 from tests.random_trees import COLUMNS, MOMENTS, plain_leaf, random_rows, random_tree

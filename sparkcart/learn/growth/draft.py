@@ -6,9 +6,9 @@ import numpy as np
 
 from sparkcart.errors import SparkCartError
 from sparkcart.limits import MAX_NODES
-from sparkcart.tree.routing import CONDITION, Router, compact_levels, router
+from sparkcart.tree.routing import CONDITION, Router, router
 from sparkcart.tree.schema import Threshold
-from sparkcart.tree.tree import reachable
+from sparkcart.tree.structure import subtree
 
 DRAFT_NODE = np.dtype(
     [
@@ -128,16 +128,13 @@ class Draft:
     def in_order(self, splits: np.ndarray | None = None, start: int = 0) -> tuple["Draft", np.ndarray]:
         """The draft numbered breadth-first with only the `splits` in this mask, and each node's former id."""
         structure = self.router()
-        kept, left = reachable(structure.left, structure.left >= 0 if splits is None else splits, start)
+        reached, kept, _ = subtree(structure, structure.left >= 0 if splits is None else splits, start)
         new_ids = np.full(len(self), -1)
-        new_ids[kept[left >= 0]] = np.flatnonzero(left >= 0)
-        conditions = structure.conditions[new_ids[structure.conditions["node"]] >= 0]
-        conditions["node"] = new_ids[conditions["node"]]
+        new_ids[kept[reached.left >= 0]] = np.flatnonzero(reached.left >= 0)
         ordered = Draft(self.nodes[kept])
-        ordered.nodes["left"] = left
-        ordered.nodes["fixed"] &= left >= 0
-        ordered.nodes["default_side"] *= left >= 0
-        ordered._parts = [compact_levels(*joined_conditions([(conditions, structure.levels)]))]
+        ordered.nodes["left"], ordered.nodes["default_side"] = reached.left, reached.default_side
+        ordered.nodes["fixed"] &= reached.left >= 0
+        ordered._parts = [(reached.conditions, reached.levels)]
         ordered.given_thresholds = {
             int(new_ids[node]): threshold for node, threshold in self.given_thresholds.items() if new_ids[node] >= 0
         }

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparkcart.compiled import kernel
 from sparkcart.learn.search.rules import LSD, Rules
-from sparkcart.tree.tree import tiers
+from sparkcart.tree.structure import depth_slices
 
 # STORED counts records and ROWS their frequencies. SQUARES sums each row's squared weight under the priors.
 # From SUMS on: each class's case weight, or the weighted sums of the powers 1 to 4 of the label's distance from CENTRE.
@@ -81,7 +81,7 @@ def can_split(rules: Rules, found: np.ndarray) -> np.ndarray:
 def summed_up(rules: Rules, left: np.ndarray, found: np.ndarray) -> np.ndarray:
     """Fills in the inner nodes of a breadth-first tree from its leaves."""
     found = found.copy()
-    for tier in tiers(left)[-2::-1]:
+    for tier in depth_slices(left)[-2::-1]:
         inner = tier.start + np.flatnonzero(left[tier] >= 0)
         sides = [found[left[inner] + side] for side in (0, 1)]
         if rules.criterion == LSD:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sparkcart.errors import SparkCartError, suggestion
-from sparkcart.learn.settings import ClassifierSettings, Settings
 from sparkcart.learn.table.census import Census
 from sparkcart.limits import MAX_CLASSES
+from sparkcart.settings import ClassifierSettings, Settings
 from sparkcart.tree.schema import Level, Target, spelling
 
 _SMALL_LABEL = 100  # whole-number labels below this run from 0

@@ -11,7 +11,6 @@ from sparkcart.learn.growth.levels import Table
 from sparkcart.learn.growth.memory import MemoryTable
 from sparkcart.learn.ledger import Ledger, log
 from sparkcart.learn.search.rules import CRITERIA, FIRST, LSD, TIE, Rules
-from sparkcart.learn.settings import Settings
 from sparkcart.learn.table import placing
 from sparkcart.learn.table.census import Census, merged_census
 from sparkcart.learn.table.columns import Columns, position_of, resolve_columns
@@ -23,6 +22,7 @@ from sparkcart.learn.table.passes import StoredTable
 from sparkcart.learn.table.plan import FREQUENCY, WEIGHT, Plan
 from sparkcart.learn.table.store import RawTable
 from sparkcart.learn.table.validation import Validation, resolve_validation
+from sparkcart.settings import Settings
 from sparkcart.tree.schema import Feature, Kind
 
 GUARDED_ABOVE = 32  # levels

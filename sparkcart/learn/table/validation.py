@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.settings import Settings
 from sparkcart.learn.table.census import Census
 from sparkcart.learn.table.folds import DEALT_UP_TO, Folding
 from sparkcart.limits import MAX_CLASSES
+from sparkcart.settings import Settings
 
 CROSS_VALIDATED_UP_TO = 100_000  # rows, under pruning="auto"
 HELD_OUT = 0  # the fold that a holdout keeps back

@@ -14,12 +14,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.settings import Settings
-from sparkcart.spark.class_metadata import class_metadata
+from sparkcart.settings import Settings
 from sparkcart.spark.columns import name_rule
-from sparkcart.spark.scoring_arrow import scored_struct
-from sparkcart.spark.scoring_inputs import find_inputs, require_frame
-from sparkcart.spark.scoring_native import at_leaf, with_native_leaf
+from sparkcart.spark.scoring.arrow import scored_struct
+from sparkcart.spark.scoring.class_metadata import class_metadata
+from sparkcart.spark.scoring.inputs import find_inputs, require_frame
+from sparkcart.spark.scoring.native import at_leaf, with_native_leaf
 from sparkcart.tree.tree import Tree
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pyspark.sql.types import StructField
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.settings import Settings
+from sparkcart.settings import Settings
 from sparkcart.tree.schema import Target
 from sparkcart.tree.serialization_document import typed_from_json, typed_to_json
 from sparkcart.tree.tree import Tree

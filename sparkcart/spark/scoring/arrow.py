@@ -12,7 +12,7 @@ from sparkcart.errors import SparkCartError
 from sparkcart.tree.tree import Tree
 
 if TYPE_CHECKING:
-    from sparkcart.spark.scoring_inputs import Input
+    from sparkcart.spark.scoring.inputs import Input
 
 _COUNTED = {"date": (pa.int32(), pa.date32()), "timestamp": (pa.int64(), pa.timestamp("us", "UTC"))}
 _WHOLE = ("tinyint", "smallint", "int", "bigint")

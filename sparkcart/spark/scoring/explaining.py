@@ -5,11 +5,11 @@ import uuid
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcart.learn.settings import Settings
 from sparkcart.report.reasons import outcome_words
-from sparkcart.spark.explaining_arrow import Explainer
-from sparkcart.spark.scoring import Output, check_names
-from sparkcart.spark.scoring_inputs import find_inputs
+from sparkcart.settings import Settings
+from sparkcart.spark.scoring.explaining_arrow import Explainer
+from sparkcart.spark.scoring.inputs import find_inputs
+from sparkcart.spark.scoring.transform import Output, check_names
 from sparkcart.tree.tree import Tree
 
 

@@ -11,12 +11,12 @@ from pyspark.sql import functions as F
 
 from sparkcart.report.reasons import reasons
 from sparkcart.report.shapley import Shapley
-from sparkcart.spark.scoring_arrow import received_form, refuse_unseen_levels, sent_form
+from sparkcart.spark.scoring.arrow import received_form, refuse_unseen_levels, sent_form
 from sparkcart.tree.prediction import scorer
 from sparkcart.tree.tree import Tree
 
 if TYPE_CHECKING:
-    from sparkcart.spark.scoring_inputs import Input
+    from sparkcart.spark.scoring.inputs import Input
 
 _STRUCT = "contributions array<double>, reasons array<string>"
 _MOST_LISTED = 1_000  # past this many inputs, those that no split uses are left out: they contribute 0

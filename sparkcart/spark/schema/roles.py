@@ -9,11 +9,11 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.settings import ClassifierSettings, Settings
 from sparkcart.learn.table.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT
 from sparkcart.limits import MAX_COLUMNS
-from sparkcart.spark import features as f
+from sparkcart.settings import ClassifierSettings, Settings
 from sparkcart.spark.columns import Names, name_rule, quoted
+from sparkcart.spark.schema import features as f
 from sparkcart.tree.schema import Feature, Kind, Target
 
 _VALIDATORS_COLUMN = re.compile(r"\w+_[0-9a-f]{12}_rand")

@@ -11,8 +11,8 @@ from pyspark.sql.types import ArrayType
 
 from sparkcart.export.sql import to_sql
 from sparkcart.spark import cluster
-from sparkcart.spark.scoring_inputs import Input
-from sparkcart.spark.scoring_steps import own_method, plan_steps, with_stepped_leaf
+from sparkcart.spark.scoring.inputs import Input
+from sparkcart.spark.scoring.steps import own_method, plan_steps, with_stepped_leaf
 from sparkcart.tree.schema import Feature, Kind
 from sparkcart.tree.tree import Tree
 

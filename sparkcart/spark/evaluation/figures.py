@@ -10,16 +10,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcart.export.rules import Rules
-from sparkcart.learn.settings import Settings
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
 from sparkcart.report.gains import gains_table
 from sparkcart.report.page import report_html
 from sparkcart.report.tally import Tally, training_tally
-from sparkcart.spark import scoring
-from sparkcart.spark.class_metadata import has_priors
+from sparkcart.settings import Settings
 from sparkcart.spark.columns import name_rule
-from sparkcart.spark.scoring_inputs import require_frame
-from sparkcart.spark.tallying import Roles, tally_classes, tally_errors
+from sparkcart.spark.evaluation.aggregation import Roles, tally_classes, tally_errors
+from sparkcart.spark.scoring import transform as scoring
+from sparkcart.spark.scoring.class_metadata import has_priors
+from sparkcart.spark.scoring.inputs import require_frame
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.tree import Tree
 

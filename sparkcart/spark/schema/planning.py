@@ -7,10 +7,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.settings import ClassifierSettings, Settings
 from sparkcart.learn.table.plan import FOLD, GROUP, Input, Plan
+from sparkcart.settings import ClassifierSettings, Settings
 from sparkcart.spark.cluster import is_connect
-from sparkcart.spark.roles import assign_roles
+from sparkcart.spark.schema.roles import assign_roles
 
 _KEY_DIGITS = 18  # fit 64 bits, whatever they are
 

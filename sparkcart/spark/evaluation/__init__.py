@@ -1,0 +1,1 @@
+"""Measuring a tree on a labelled DataFrame."""

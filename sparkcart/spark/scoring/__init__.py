@@ -1,0 +1,1 @@
+"""Adding a tree's predictions and explanations to a DataFrame."""
