@@ -15,8 +15,8 @@ from sparkcart.learn.search import descriptions as d
 from sparkcart.learn.search.exact import Found, search_splits
 from sparkcart.learn.search.rules import ABOVE, BELOW, COUNT, FIRST, WEIGHT
 from sparkcart.learn.selection import selected
-from sparkcart.learn.table.columns import position_of
 from sparkcart.learn.table.packed import Packed
+from sparkcart.names import input_position
 from sparkcart.settings import Settings
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.routing import LEFT, LEVEL_SET, PRIMARY
@@ -85,7 +85,7 @@ class HandBuilder:
             raise SparkCartError(f"Node {node} is split already. Collapse it first.")
         if missing not in SIDES:
             raise SparkCartError(f"missing is {missing!r}, but must be 'left', 'right' or None.")
-        column = None if feature is None else position_of(feature, columns.features, "feature")
+        column = None if feature is None else input_position(feature, (f.name for f in columns.features), "feature")
         draft = self._draft.copy()
         try:
             if threshold is None and levels is None and missing is None:

@@ -14,8 +14,8 @@ from sparkcart.learn.search import descriptions as d
 from sparkcart.learn.search.board import totals_of
 from sparkcart.learn.search.criteria import split_gain
 from sparkcart.learn.search.rules import COUNT, LSD, TIE, WEIGHT, Rules
-from sparkcart.learn.table.outcome import match_level
 from sparkcart.learn.table.thresholds import Scale
+from sparkcart.tree.levels import match_level
 from sparkcart.tree.routing import CONDITION, CUT, HIGHEST, LEFT, LEVEL_SET, PRESENCE, RIGHT, UNDECIDED
 from sparkcart.tree.schema import Feature, Kind, Threshold
 
@@ -62,7 +62,7 @@ def _levels(feature: Feature, given: list) -> list[int]:
 
 
 def _level(feature: Feature, given: Any) -> int:
-    position = match_level(given, feature.levels, feature.level_names)
+    position = match_level(given, feature.levels, feature.dtype, feature.level_names)
     if position is None:
         names = map(feature.level_name, range(len(feature.levels)))
         raise SparkCartError(f"Column {feature.name!r} has no level {given!r}.{suggestion(str(given), names)}")

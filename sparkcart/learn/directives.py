@@ -12,11 +12,11 @@ from sparkcart.errors import SparkCartError
 from sparkcart.learn.by_hand import given_split, split_as_given
 from sparkcart.learn.growth.draft import Draft
 from sparkcart.learn.search.rules import Rules
-from sparkcart.learn.table.columns import position_of
-from sparkcart.learn.table.outcome import match_level
 from sparkcart.learn.table.packed import Packed
 from sparkcart.learn.table.plan import Plan
+from sparkcart.names import input_position
 from sparkcart.settings import Settings
+from sparkcart.tree.levels import match_level
 from sparkcart.tree.routing import LEFT, LEVEL_SET, ORDINAL_CUT, RIGHT, UNDECIDED
 from sparkcart.tree.schema import Feature
 from sparkcart.tree.tree import Tree
@@ -75,15 +75,15 @@ def _read(settings: Settings) -> list[Directive]:
 
 
 def directed_inputs(plan: Plan, settings: Settings) -> list[int]:
-    features = [column.feature for column in plan.inputs]
-    return [position_of(directive.feature, features, directive.name) for directive in _read(settings)]
+    names = [column.feature.name for column in plan.inputs]
+    return [input_position(directive.feature, names, directive.name) for directive in _read(settings)]
 
 
 def replayed(packed: Packed, rules: Rules, settings: Settings) -> Draft:
     """The root, with the settings' directives applied."""
     draft, nodes = packed.root(settings.seed), {"": 0}
     for directive in _read(settings):
-        column = position_of(directive.feature, packed.columns.features, directive.name)
+        column = input_position(directive.feature, (f.name for f in packed.columns.features), directive.name)
         scale, (levels, others) = packed.columns.scales[column], (directive.levels, directive.otherLevels)
         if levels is not None and others is not None:
             # New data may lack some of the levels that the builder saw.
@@ -103,7 +103,9 @@ def _known(feature: Feature, levels: list) -> list:
     exact = {*feature.levels, *feature.level_names}
     spelt = feature.dtype != "string"
     return [
-        v for v in levels if v in exact or (spelt and match_level(v, feature.levels, feature.level_names) is not None)
+        v
+        for v in levels
+        if v in exact or (spelt and match_level(v, feature.levels, feature.dtype, feature.level_names) is not None)
     ]
 
 

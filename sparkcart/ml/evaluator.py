@@ -17,7 +17,7 @@ from sparkcart.ml.params import accessors
 from sparkcart.report.evaluation import Evaluation, Scores, evaluate_classes, evaluate_errors
 from sparkcart.report.tally import label_positions
 from sparkcart.spark import storage
-from sparkcart.spark.columns import name_rule, quoted, resolve
+from sparkcart.spark.columns import column_names, quoted, resolve
 from sparkcart.spark.evaluation.aggregation import Roles, label_column, tally_classes, tally_errors
 from sparkcart.spark.scoring.class_metadata import read_classes
 from sparkcart.spark.scoring.inputs import require_frame
@@ -99,14 +99,14 @@ class CARTEvaluator(Evaluator, MLReadable, MLWritable):
         return found[metric]
 
     def _is_classified(self, dataset: DataFrame) -> bool:
-        metric, fold = self.getOrDefault("metricName"), name_rule(dataset)
+        metric = self.getOrDefault("metricName")
         if metric in _CLASSIFICATION + _REGRESSION:
             return metric in _CLASSIFICATION
         prediction = resolve(dataset, self.getOrDefault("predictionCol"), "predictionCol")
         if prediction.dataType.typeName() in ("string", "boolean") or "ml_attr" in (prediction.metadata or {}):
             return True
-        wanted = fold(self.getOrDefault("probabilityCol"))
-        return any(fold(field.name) == wanted and field.dataType.simpleString() == "vector" for field in dataset.schema)
+        positions = column_names(dataset).matches(self.getOrDefault("probabilityCol"))
+        return any(dataset.schema[position].dataType.simpleString() == "vector" for position in positions)
 
     def _classification(self, dataset: DataFrame, roles: Roles) -> Evaluation:
         field = resolve(dataset, self.getOrDefault("probabilityCol"), "probabilityCol")

@@ -11,17 +11,18 @@ from pyspark.ml.linalg import Vector
 from pyspark.sql import Row
 
 from sparkcart.errors import SparkCartError
+from sparkcart.names import Names
 from sparkcart.tree.tree import Tree
 
 
 def one_row_table(tree: Tree, value: Any) -> pa.Table:
-    wanted = {name.lower() for feature in tree.features for name in (feature.name, feature.vector) if name}
-    instants = {feature.name.lower() for feature in tree.features if feature.dtype == "timestamp"}
+    wanted = Names(name for feature in tree.features for name in (feature.name, feature.vector) if name)
+    instants = Names(feature.name for feature in tree.features if feature.dtype == "timestamp")
     columns = {}
     for key, cell in _cells(tree, value).items():
         name = str(key)
         try:
-            columns[name] = _column(cell, name.lower() in instants) if name.lower() in wanted else pa.nulls(1)
+            columns[name] = _column(cell, name in instants) if name in wanted else pa.nulls(1)
         except (pa.ArrowException, OverflowError) as error:
             raise SparkCartError(f"Column {name!r} holds {cell!r}, which a tree cannot read: {error}") from None
     return pa.table(columns or {"": pa.nulls(1)})

@@ -14,7 +14,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyarrow as pa
 
-from sparkcart.errors import SparkCartError, suggestion
+from sparkcart.errors import SparkCartError
+from sparkcart.names import Names
 from sparkcart.tree.keys import decimal_words, float_keys, level_keys, plain_levels, write_keys
 from sparkcart.tree.routing import CUT, HIGHEST, MISSING, ORDINAL_CUT, PRESENCE, UNSEEN, Router
 from sparkcart.tree.schema import Feature, Kind
@@ -94,10 +95,7 @@ def read_columns(tree: Tree, table: Any) -> dict[int, pa.Array]:
 
 
 def _array(table: Any, by_name: dict[str, Any], name: str) -> pa.Array:
-    matches = [name] if name in by_name else [other for other in by_name if other.lower() == name.lower()]
-    if len(matches) != 1:
-        raise SparkCartError(f"The tree reads column {name!r}, which the table lacks.{suggestion(name, by_name)}")
-    values = table[by_name[matches[0]]]
+    values = table[list(by_name.values())[Names(by_name).position(name, "The model")]]
     try:
         values = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError) as error:

@@ -45,7 +45,7 @@ def test_pandas_nulls_are_missing_and_big_integers_stay_exact():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (pa.table({"y": [1]}), "column 'x', which the table lacks"),
+        (pa.table({"y": [1]}), "'x', but the table has no such column"),
         (pa.table({"x": ["1"]}), "was bigint"),
         ([1], "list"),
     ],

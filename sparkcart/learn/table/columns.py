@@ -52,15 +52,6 @@ class Columns:
         return sample_bins(self.samples, self.level_counts)
 
 
-def position_of(name: str, features: Sequence[Feature], setting: str) -> int:
-    """By its exact name, or else in any letter case."""
-    names = [feature.name for feature in features]
-    matches = [names.index(name)] if name in names else [i for i, n in enumerate(names) if n.lower() == name.lower()]
-    if len(matches) != 1:
-        raise SparkCartError(f"{setting} names {name!r}, which is not an input column.{suggestion(name, names)}")
-    return matches[0]
-
-
 def resolve_columns(plan: Plan, census: Census, raw: Store, max_bins: int | None, exact: Collection[int]) -> Columns:
     """`exact` lists the inputs that `max_bins` does not apply to."""
     sample = merged_samples(census.samples)

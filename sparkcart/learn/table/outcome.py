@@ -1,7 +1,6 @@
 """The label, resolved against the data: its classes, priors and costs, or its scale."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +10,8 @@ from sparkcart.errors import SparkCartError, suggestion
 from sparkcart.learn.table.census import Census
 from sparkcart.limits import MAX_CLASSES
 from sparkcart.settings import ClassifierSettings, Settings
-from sparkcart.tree.schema import Level, Target, spelling
+from sparkcart.tree.levels import match_level, parse_level
+from sparkcart.tree.schema import Target, spelling
 
 _SMALL_LABEL = 100  # whole-number labels below this run from 0
 _MOST_FRACTIONAL_CLASSES = 20
@@ -82,24 +82,6 @@ def check_classes(target: Target, census: Census) -> None:
         raise SparkCartError(f"labelCol {target.name!r} holds an infinity, which cannot be a class. Set it to null.")
 
 
-def match_level(given: Any, levels: Sequence[Level], names: Sequence[str] = ()) -> int | None:
-    """The position of the level that a setting means. Text may spell a number or a boolean, and the reverse."""
-    if given in levels:
-        return levels.index(given)
-    spellings = list(map(spelling, levels))
-    for known in (names, spellings):
-        if spelling(given) in known:
-            return known.index(spelling(given))
-    if levels and not isinstance(levels[0], str):
-        try:
-            return [float(level) for level in levels].index(
-                float({"true": 1, "false": 0}.get(str(given).lower(), given))
-            )
-        except (ValueError, TypeError):
-            return None
-    return None
-
-
 class _Names:
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -107,7 +89,7 @@ class _Names:
         self.listed = ", ".join(map(repr, self.all[:12])) + ", ..." * (len(self.all) > 12)
 
     def position(self, given: Any, setting: str) -> int:
-        found = match_level(given, self.target.classes, self.target.class_names)
+        found = match_level(given, self.target.classes, self.target.dtype, self.target.class_names)
         if found is None:
             raise SparkCartError(
                 f"{setting} names {given!r}, but the classes of {self.target.name!r} are {self.listed}."
@@ -129,13 +111,14 @@ def _with_classes(target: Target, settings: ClassifierSettings, census: Census) 
     if settings.label_order is None:
         return replace(target, classes=tuple(found), class_names=names)
 
-    order = [match_level(given, found, names) for given in settings.label_order]
+    order = [match_level(given, found, target.dtype, names) for given in settings.label_order]
     if absent := [label for k, label in enumerate(found) if label in census.classes and k not in order]:
         raise SparkCartError(f"labelOrder lacks {absent[0]!r}, which {target.name!r} holds. List every class.")
-    try:
-        classes = [kind(given) if k is None else found[k] for given, k in zip(settings.label_order, order)]
-    except (ValueError, TypeError, ArithmeticError):
-        raise SparkCartError(f"labelOrder is {settings.label_order}, but {target.name!r} is {target.dtype}.") from None
+    classes: list[Any] = [
+        parse_level(given, target.dtype) if k is None else found[k] for given, k in zip(settings.label_order, order)
+    ]
+    if None in classes:
+        raise SparkCartError(f"labelOrder is {settings.label_order}, but {target.name!r} is {target.dtype}.")
     if len(set(classes)) < len(classes):
         raise SparkCartError(f"labelOrder is {settings.label_order}, but must list each class once.")
     named = tuple(spelling(label) if k is None else names[k] for label, k in zip(classes, order)) if names else ()

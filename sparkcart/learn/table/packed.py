@@ -13,7 +13,7 @@ from sparkcart.learn.ledger import Ledger, log
 from sparkcart.learn.search.rules import CRITERIA, FIRST, LSD, TIE, Rules
 from sparkcart.learn.table import placing
 from sparkcart.learn.table.census import Census, merged_census
-from sparkcart.learn.table.columns import Columns, position_of, resolve_columns
+from sparkcart.learn.table.columns import Columns, resolve_columns
 from sparkcart.learn.table.encoding import Encoder
 from sparkcart.learn.table.hand_off import TaskHandOff
 from sparkcart.learn.table.outcome import Outcome, check_classes, resolve_outcome
@@ -22,6 +22,7 @@ from sparkcart.learn.table.passes import StoredTable
 from sparkcart.learn.table.plan import FREQUENCY, WEIGHT, Plan
 from sparkcart.learn.table.store import RawTable
 from sparkcart.learn.table.validation import Validation, resolve_validation
+from sparkcart.names import input_position
 from sparkcart.settings import Settings
 from sparkcart.tree.schema import Feature, Kind
 
@@ -89,7 +90,7 @@ def directions(settings: Settings, features: tuple[Feature, ...]) -> np.ndarray:
     """Each column's `monotone` direction. Raises where the promise cannot be kept."""
     found = np.zeros(len(features), np.int8)
     for name, direction in settings.monotone.items():
-        column = position_of(name, features, "monotone")
+        column = input_position(name, (feature.name for feature in features), "monotone")
         if features[column].kind is Kind.NOMINAL:
             raise SparkCartError(f"monotone names {name!r}, whose levels have no order. Give one in ordinalCols.")
         found[column] = direction

@@ -15,7 +15,7 @@ from sparkcart.report.gains import gains_table
 from sparkcart.report.page import report_html
 from sparkcart.report.tally import Tally, training_tally
 from sparkcart.settings import Settings
-from sparkcart.spark.columns import name_rule
+from sparkcart.spark.columns import column_names
 from sparkcart.spark.evaluation.aggregation import Roles, tally_classes, tally_errors
 from sparkcart.spark.scoring import transform as scoring
 from sparkcart.spark.scoring.class_metadata import has_priors
@@ -59,8 +59,7 @@ def _by_leaf(df: DataFrame, tree: Tree, settings: Settings) -> Tally:
 
 def _if_present(df: DataFrame, name: str | None) -> str | None:
     """As in MLlib, new rows need not carry training's weights."""
-    fold = name_rule(df)
-    if name and fold(name) not in map(fold, df.columns):
+    if name and name not in column_names(df):
         log.warning("The table has no column %r, which training had, so it is taken to be 1 in every row.", name)
         return None
     return name or None

@@ -1,14 +1,13 @@
 """Spark's types and MLlib's column metadata, as features."""
 
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
-import numpy as np
 from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
 from sparkcart.limits import MAX_LEVELS
+from sparkcart.tree.levels import parse_level
 from sparkcart.tree.schema import Feature, Kind, Level, spelling
 
 SUPPORTED = "numeric, decimal, boolean, string, date or timestamp"
@@ -91,19 +90,7 @@ def _check_can_have_levels(feature: Feature, setting: str) -> None:
 
 
 def _level(feature: Feature, given: Any) -> Level:
-    """A level as the column holds it."""
-    try:
-        if feature.dtype == "string" and given is not None:
-            return spelling(given)
-        if feature.dtype == "boolean":
-            return {"true": True, "false": False}[spelling(given).lower()]
-        number = Decimal(str(given))
-        if number.is_finite() and feature.dtype in ("float", "double"):
-            return float(np.float32(number)) if feature.dtype == "float" else float(number)
-        if number.is_finite() and feature.dtype.startswith("decimal"):
-            return number
-        if number == int(number):
-            return int(number)
-    except (KeyError, ValueError, ArithmeticError):
-        pass
-    raise SparkCartError(f"ordinalCols lists {given!r} for {feature.name!r}, which is not a {feature.dtype} value.")
+    level = parse_level(given, feature.dtype)
+    if level is None:
+        raise SparkCartError(f"ordinalCols lists {given!r} for {feature.name!r}, which is not a {feature.dtype} value.")
+    return level

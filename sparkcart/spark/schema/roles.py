@@ -1,7 +1,6 @@
 """Which of a table's columns are the label, the weights and the inputs. Only the schema is read."""
 
 import re
-from collections import Counter
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
@@ -11,8 +10,9 @@ from pyspark.sql import types as T
 from sparkcart.errors import SparkCartError
 from sparkcart.learn.table.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT
 from sparkcart.limits import MAX_COLUMNS
+from sparkcart.names import Names
 from sparkcart.settings import ClassifierSettings, Settings
-from sparkcart.spark.columns import Names, name_rule, quoted
+from sparkcart.spark.columns import column_names, letter_case, quoted
 from sparkcart.spark.schema import features as f
 from sparkcart.tree.schema import Feature, Kind, Target
 
@@ -35,8 +35,7 @@ class Roles(NamedTuple):
 
 
 def assign_roles(df: DataFrame, settings: Settings) -> Roles:
-    fields, rule = df.schema.fields, name_rule(df)
-    names = Names([field.name for field in fields], rule)
+    fields, names = df.schema.fields, column_names(df)
     positions, taken = _role_columns(fields, names, settings)
     label = fields[positions[LABEL]]
     target = Target(label.name, _dtype(label), class_names=tuple(label.metadata.get("ml_attr", {}).get("vals", ())))
@@ -52,18 +51,19 @@ def assign_roles(df: DataFrame, settings: Settings) -> Roles:
         found = f.slot_features(field, sizes[position]) if position in sizes else [f.column_feature(field)]
         inputs += [Chosen(feature, position, settings.features_cols is None) for feature in found if feature]
 
-    slots = {rule(chosen.feature.name) for chosen in inputs}
+    slots = Names((chosen.feature.name for chosen in inputs), letter_case(df))
     for name in settings.exclude_cols:
-        if rule(name) not in slots:
+        if name not in slots:
             names.position(name, "excludeCols")
-    dropped = set(map(rule, settings.exclude_cols))
-    inputs = [chosen for chosen in inputs if not (chosen.by_default and rule(chosen.feature.name) in dropped)]
+    dropped = Names(settings.exclude_cols, letter_case(df))
+    inputs = [chosen for chosen in inputs if not (chosen.by_default and chosen.feature.name in dropped)]
     if not inputs:
         raise SparkCartError(f"The table has no input column. An input must be {f.SUPPORTED}, and have no other role.")
-    for name, times in Counter(rule(chosen.feature.name) for chosen in inputs).items():
-        if times > 1:
+    input_names = Names((chosen.feature.name for chosen in inputs), letter_case(df))
+    for name in (chosen.feature.name for chosen in inputs):
+        if (times := len(input_names.matches(name))) > 1:
             raise SparkCartError(f"{times} inputs are called {name!r}. Rename or leave out all but one.")
-    _declare_levels(inputs, Names([chosen.feature.name for chosen in inputs], rule), names, settings)
+    _declare_levels(inputs, input_names, names, settings)
     return Roles(target, positions, inputs, sizes, excluded)
 
 

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
-from sparkcart.spark.columns import Names, name_rule, quoted
+from sparkcart.spark.columns import column_names, quoted
 from sparkcart.tree.schema import Feature, Kind
 from sparkcart.tree.tree import Tree
 
@@ -31,7 +31,7 @@ def require_frame(df: Any) -> None:
 def find_inputs(df: DataFrame, tree: Tree) -> dict[int, Input]:
     """By feature position. Columns that no split reads need not be there."""
     require_frame(df)
-    fields, names = df.schema.fields, Names(df.columns, name_rule(df))
+    fields, names = df.schema.fields, column_names(df)
 
     def field_named(name: str) -> T.StructField:
         return fields[names.position(name, "The model")]

@@ -14,8 +14,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
+from sparkcart.names import Names
 from sparkcart.settings import Settings
-from sparkcart.spark.columns import name_rule
+from sparkcart.spark.columns import letter_case
 from sparkcart.spark.scoring.arrow import scored_struct
 from sparkcart.spark.scoring.class_metadata import class_metadata
 from sparkcart.spark.scoring.inputs import find_inputs, require_frame
@@ -64,15 +65,15 @@ def _prediction_metadata(tree: Tree) -> dict[str, Any] | None:
 
 
 def check_names(df: DataFrame, outputs: dict[str, Output]) -> None:
-    fold = name_rule(df)
-    taken = {fold(name): "the table already has such a column" for name in df.columns}
-    for setting, output in outputs.items():
-        if fold(output.name) in taken:
+    names = Names([*df.columns, *(output.name for output in outputs.values())], letter_case(df))
+    owners = ["the table already has such a column"] * len(df.columns) + [f"so is {setting}" for setting in outputs]
+    for position, (setting, output) in enumerate(outputs.items(), len(df.columns)):
+        first = names.matches(output.name)[0]
+        if first < position:
             raise SparkCartError(
-                f"{setting} is {output.name!r}, but {taken[fold(output.name)]}. "
+                f"{setting} is {output.name!r}, but {owners[first]}. "
                 f"Drop or rename that one, or set {setting} to another name, or to '' to leave it out."
             )
-        taken[fold(output.name)] = f"so is {setting}"
 
 
 def _node_values(tree: Tree, source: str) -> pa.Array:
