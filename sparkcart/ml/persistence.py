@@ -33,11 +33,11 @@ class Saved(CARTParams, MLReadable, MLWritable):
     """An estimator or model that can be saved."""
 
     def write(self) -> MLWriter:
-        return _Writer(self)
+        return _StageWriter(self)
 
     @classmethod
     def read(cls) -> MLReader[Self]:
-        return _Reader(cls)
+        return _StageReader(cls)
 
 
 def stage_to_json(stage: Saved) -> str:
@@ -77,7 +77,7 @@ def load(spark: SparkSession, path: str | os.PathLike, expected: type[Saved] = S
         raise SparkCartError(f"Cannot load {file}. {error}") from error.__cause__
 
 
-class _Reader(MLReader):
+class _StageReader(MLReader):
     def __init__(self, expected: type[Saved]) -> None:
         super().__init__()
         self._expected = expected
@@ -86,7 +86,7 @@ class _Reader(MLReader):
         return load(self.sparkSession, path, self._expected)
 
 
-class _Writer(MLWriter):
+class _StageWriter(MLWriter):
     def __init__(self, instance: Saved) -> None:
         super().__init__()
         self.instance = instance
@@ -98,7 +98,8 @@ class _Writer(MLWriter):
         earlier = _saves(spark, path)
         number = int(earlier[-1][:8]) + 1 if earlier else 1
         file = f"{path}/saves/{number:08}-{uuid.uuid4().hex[:8]}.json"
-        storage.write_text(spark, file, stage_to_json(self.instance), overwrite=True)  # the name is new
+        latest = f"{path}/saves/{earlier[-1]}" if earlier else None
+        storage.write_text(spark, file, stage_to_json(self.instance), successor_of=latest)
         storage.write_folder(spark, f"{path}/metadata", self._metadata())
         for name in earlier:
             storage.remove(spark, f"{path}/saves/{name}")

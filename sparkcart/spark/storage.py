@@ -1,16 +1,13 @@
-"""Text files on any file system that Spark reaches.
+"""Files on any file system that Spark reaches: reading and writing text, and replacing what is there safely.
 
 Classic Spark has Hadoop's FileSystem. Spark Connect has only DataFrame reads and writes, which can neither name,
 rename nor delete a file: there a "file" is a folder with one part in it, and removing it leaves it empty.
 """
 
+import os
 import re
-import tempfile
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager
 from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
@@ -20,17 +17,39 @@ from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
 from sparkcart.spark.cluster import is_connect
+from sparkcart.spark.hadoop import HadoopFiles
+
+# Options for Spark's readers and writers. On a local disk Hadoop otherwise keeps a hidden .crc file beside each
+# file, and refuses to read the file once anything else has saved it.
+NO_CHECKSUM_FILES = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
 
 _PIECE = 1 << 20  # Connect limits the size of a message, and so of a row
 
 
-def write_text(spark: SparkSession, path: str, text: str, overwrite: bool = False) -> None:
-    """No reader sees half the text. Under Connect, `path` becomes a folder and the text ends in a line break."""
+def literal_path(path: str) -> str:
+    """Escapes `path` for Spark's readers, which take every path as a glob. Spark's writers do not."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
+
+
+def make_private_folder(spark: SparkSession, path: str) -> None:
+    """Creates a folder that only its owner can open. Under Connect, which has no way to, it does nothing."""
+    if not is_connect(spark):
+        with _reporting("create", path):
+            HadoopFiles(spark).make_private_folder(path)
+
+
+def write_text(
+    spark: SparkSession, path: str, text: str, overwrite: bool = False, successor_of: str | None = None
+) -> None:
+    """No reader sees half the text. It keeps the permissions of the file that it replaces, or of `successor_of`.
+
+    Under Connect, `path` becomes a folder and the text ends in a line break.
+    """
     with _reporting("write", path):
         files = _files(spark)
         if not overwrite and files.is_taken(path):
             raise SparkCartError(f"{path} already exists. Choose another path, or ask to overwrite it.")
-        files.write(path, text)
+        files.write(path, text, successor_of)
 
 
 def write_folder(spark: SparkSession, path: str, text: str) -> None:
@@ -42,7 +61,10 @@ def write_folder(spark: SparkSession, path: str, text: str) -> None:
 def read_text(spark: SparkSession, path: str) -> str:
     """Of a file, or of a folder with one part."""
     with _reporting("read", path):
-        return _files(spark).read(path).decode()
+        parts = _files(spark).read_parts(path)
+        if len(parts) != 1:
+            raise SparkCartError(f"{path} should hold one file, but holds {len(parts)}. Check the path.")
+        return parts[0].decode("utf-8-sig")
 
 
 def is_taken(spark: SparkSession, path: str) -> bool:
@@ -62,96 +84,39 @@ def remove(spark: SparkSession, path: str) -> None:
         _files(spark).remove(path)
 
 
+def real_location(spark: SparkSession, path: str) -> str:
+    """One spelling for all the paths that lead to a place: absolute, and with local symbolic links followed."""
+    if not is_connect(spark) and not re.match(r"file:/|\w+://[^/]", path):
+        path = HadoopFiles(spark).qualified(path)
+    local = re.sub("^file:/*", "/", path)
+    return path.rstrip("/") if "://" in local else "file:" + os.path.realpath(local).rstrip("/")
+
+
 @contextmanager
 def _reporting(verb: str, path: str) -> Iterator[None]:
     try:
         yield
+    except UnicodeDecodeError as error:
+        raise SparkCartError(f"{path} is damaged, or is not UTF-8 ({error}). Restore it from a copy.") from error
     except (Py4JJavaError, PySparkException, UnicodeError) as error:
         cause = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
         cause = cause.strip().partition("\n")[0]
-        if isinstance(error, UnicodeDecodeError) or re.search("Checksum|EOFException", cause):
-            raise SparkCartError(f"{path} is damaged or was edited ({cause}). Restore it from a copy.") from error
         raise SparkCartError(f"Could not {verb} {path}: {cause}. Check the path and its permissions.") from error
 
 
-def _one_part(path: str, parts: list[Any]) -> Any:
-    if len(parts) != 1:
-        raise SparkCartError(f"{path} should hold one file, but holds {len(parts)}. Check the path.")
-    return parts[0]
-
-
-class _HadoopFiles:
-    def __init__(self, spark: Any) -> None:
-        self._hadoop = spark._jvm.org.apache.hadoop.fs
-        self._configuration = spark._jsparkSession.sessionState().newHadoopConf()
-
-    def _locate(self, path: str) -> tuple[Any, Any]:
-        place = self._hadoop.Path(path)
-        return place.getFileSystem(self._configuration), place
-
-    def _visible(self, system: Any, place: Any) -> list[Any]:
-        """A file lists itself."""
-        found = system.listStatus(place) if system.exists(place) else []
-        return [status for status in found if not status.getPath().getName().startswith(("_", "."))]
-
-    def is_taken(self, path: str) -> bool:
-        system, place = self._locate(path)
-        return system.exists(place) and len(system.listStatus(place)) > 0
-
-    def entries(self, folder: str) -> list[str]:
-        system, place = self._locate(folder)
-        return [
-            status.getPath().getName()
-            for status in self._visible(system, place)
-            if status.isFile() or any(part.getLen() for part in self._visible(system, status.getPath()))
-        ]
-
-    def read(self, path: str) -> bytes:
-        system, place = self._locate(path)
-        if system.getFileStatus(place).isDirectory():
-            place = _one_part(path, self._visible(system, place)).getPath()
-        with tempfile.TemporaryDirectory() as scratch:  # far quicker than passing bytes through py4j
-            copy = Path(scratch, "text")
-            system.copyToLocalFile(False, place, self._hadoop.Path(f"file:{copy.as_posix()}"), True)
-            return copy.read_bytes()
-
-    def write(self, path: str, text: str) -> None:
-        system, place = self._locate(path)
-        if system.isDirectory(place):
-            raise SparkCartError(f"{path} is a folder, so it cannot be written as a file. Choose another path.")
-        draft = self._hadoop.Path(place.getParent(), f"_draft-{uuid.uuid4().hex}")
-        try:
-            with tempfile.TemporaryDirectory() as scratch:
-                copy = Path(scratch, "text")
-                copy.write_bytes(text.encode())
-                system.copyFromLocalFile(self._hadoop.Path(f"file:{copy.as_posix()}"), draft)
-            # Some file systems replace a file in one step, and the others refuse to.
-            if not (system.rename(draft, place) or (system.delete(place, False) and system.rename(draft, place))):
-                raise SparkCartError(f"Could not write {path}: renaming was refused. Check its permissions.")
-        finally:
-            with suppress(Py4JJavaError):
-                system.delete(draft, False)
-
-    def write_folder(self, path: str, text: str) -> None:
-        self.remove(path)
-        self.write(f"{path}/part-00000", text)
-
-    def remove(self, path: str) -> None:
-        system, place = self._locate(path)
-        system.delete(place, True)
-
-
 class _FrameFiles:
+    """What `HadoopFiles` does, as far as DataFrames can."""
+
     def __init__(self, spark: SparkSession) -> None:
         self._spark = spark
 
     def _scan(self, path: str) -> DataFrame:
-        literal = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)  # readers take a path as a pattern, and writers do not
-        return self._spark.read.format("binaryFile").option("recursiveFileLookup", True).load(literal)
+        reader = self._spark.read.format("binaryFile").options(recursiveFileLookup=True, **NO_CHECKSUM_FILES)
+        return reader.load(literal_path(path)).where("length > 0")
 
     def _filled_files(self, path: str) -> list[str]:
         try:
-            return [row.path for row in self._scan(path).where("length > 0").select("path").collect()]
+            return [unquote(row.path) for row in self._scan(path).select("path").collect()]
         except AnalysisException as error:
             if "PATH_NOT_FOUND" in str(error):
                 return []
@@ -161,17 +126,21 @@ class _FrameFiles:
         return bool(self._filled_files(path))
 
     def entries(self, folder: str) -> list[str]:
-        inside = re.compile(f".*/{re.escape(folder.rstrip('/').rpartition('/')[2])}/([^/]+)")
-        return list({match[1] for file in self._filled_files(folder) if (match := inside.match(unquote(file)))})
+        inside = re.compile(f".*/{re.escape(_name(folder))}/([^/]+)")
+        return list({match[1] for file in self._filled_files(folder) if (match := inside.match(file))})
 
-    def read(self, path: str) -> bytes:
+    def read_parts(self, path: str) -> list[bytes]:
         starts = F.explode(F.sequence(F.lit(1), F.length("content"), F.lit(_PIECE))).alias("start")
-        pieces = self._scan(path).where("length > 0").select("path", "content", starts)
-        rows = pieces.select("path", "start", F.expr(f"substring(content, start, {_PIECE})").alias("piece")).collect()
-        _one_part(path, list({row.path for row in rows}))
-        return b"".join(row.piece for row in sorted(rows, key=lambda row: row.start))
+        piece = F.expr(f"substring(content, start, {_PIECE})").alias("piece")
+        rows = self._scan(path).select("path", "content", starts).select("path", "start", piece).collect()
+        rows.sort(key=lambda row: row.start)
+        return [b"".join(row.piece for row in rows if row.path == file) for file in {row.path for row in rows}]
 
-    def write(self, path: str, text: str) -> None:
+    def write(self, path: str, text: str, successor_of: str | None = None) -> None:
+        # Spark's writer empties a folder first, so it must hold no more than an earlier text.
+        earlier_text = re.compile(rf".*/{re.escape(_name(path))}(/part-00000(-[^/]*\.txt)?)?")
+        if not all(map(earlier_text.fullmatch, self._filled_files(path))):
+            raise SparkCartError(f"{path} is a folder of other files, so it is not replaced. Choose another path.")
         text = text.removesuffix("\n")
         pieces = [(start, text[start : start + _PIECE]) for start in range(0, len(text), _PIECE)]
         whole = F.expr("array_join(array_sort(collect_list(struct(start, piece))).piece, '')")
@@ -183,8 +152,12 @@ class _FrameFiles:
         self._replace(path, self._spark.range(0).select(F.lit("")))
 
     def _replace(self, path: str, lines: DataFrame) -> None:
-        lines.write.mode("overwrite").option("compression", "none").text(path)
+        lines.write.mode("overwrite").options(compression="none", **NO_CHECKSUM_FILES).text(path)
 
 
-def _files(spark: SparkSession) -> _HadoopFiles | _FrameFiles:
-    return _FrameFiles(spark) if is_connect(spark) else _HadoopFiles(spark)
+def _name(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def _files(spark: SparkSession) -> HadoopFiles | _FrameFiles:
+    return _FrameFiles(spark) if is_connect(spark) else HadoopFiles(spark)

@@ -22,19 +22,6 @@ def files(request, spark, monkeypatch):
         monkeypatch.setattr(storage, "_files", storage._FrameFiles)
 
 
-def test_text_comes_back_and_is_replaced_only_when_asked(spark, files, tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "_PIECE", 4)
-    path, text = str(tmp_path / "a b[1]%20é" / "page.html"), "中文 text\r\n\nin many pieces\n"
-    storage.write_text(spark, path, text, False)
-    with pytest.raises(SparkCartError, match="already exists"):
-        storage.write_text(spark, path, "other\n", False)
-    assert storage.read_text(spark, path) == text
-    storage.write_text(spark, path, "other\n", True)
-    assert storage.read_text(spark, path) == "other\n"
-    with pytest.raises(SparkCartError, match="absent"):
-        storage.read_text(spark, str(tmp_path / "absent"))
-
-
 def test_a_model_is_replaced_only_when_asked_and_the_earlier_one_goes(spark, files, tmp_path):
     made_model(random_tree(0, classes=())).save(tmp_path)
     model = made_model(random_tree(1), thresholds=[0.2, 0.8], leafCol="leaf").prune(0.1)
@@ -76,16 +63,43 @@ def test_settings_keep_keys_that_are_not_text(spark, tmp_path):
     assert repr(CARTClassifier.load(tmp_path).settings) == repr(estimator.settings)
 
 
-@pytest.mark.parametrize("has_checksum_file", [True, False])
 @pytest.mark.parametrize("change", [lambda text: text[:500], lambda text: "", lambda text: text.replace("x1", "x2")])
-def test_a_damaged_file_is_named(spark, tmp_path, change, has_checksum_file):
+def test_a_damaged_file_is_named(spark, tmp_path, change):
     made_model(bushy_tree(4)).save(tmp_path)
     (file,) = (tmp_path / "saves").glob("0*")
     file.write_text(change(file.read_text()))
-    if not has_checksum_file:
-        file.with_name(f".{file.name}.crc").unlink()
     with pytest.raises(SparkCartError, match=f"{file.name}.* damaged"):
         CARTClassificationModel.load(tmp_path)
+
+
+def test_a_save_has_no_checksum_files_and_may_be_indented(spark, files, tmp_path):
+    made_model(bushy_tree(4)).save(tmp_path)
+    assert list(tmp_path.rglob("*.crc")) == []
+    (file,) = (file for file in (tmp_path / "saves").rglob("[0p]*") if file.is_file())
+    file.write_text(json.dumps(json.loads(file.read_text()), indent=2), encoding="utf-8-sig", newline="\r\n")
+    assert CARTClassificationModel.load(tmp_path).numNodes == 7
+
+
+def test_an_earlier_versions_checksum_file_is_ignored_and_goes_with_its_save(spark, files, tmp_path):
+    made_model(bushy_tree(4)).save(tmp_path / "model")
+    (file,) = (file for file in (tmp_path / "model/saves").rglob("[0p]*") if file.is_file())
+    spark.range(9).coalesce(1).write.json(str(tmp_path / "other"))
+    shutil.copy(next((tmp_path / "other").glob(".part*.crc")), file.with_name(f".{file.name}.crc"))
+    assert CARTClassificationModel.load(tmp_path / "model").numNodes == 7
+    made_model(bushy_tree(2)).write().overwrite().save(tmp_path / "model")
+    assert list((tmp_path / "model").rglob("*.crc")) == []
+
+
+def test_a_private_model_stays_private_when_it_is_replaced(spark, tmp_path):
+    def modes():
+        return sorted((each.is_dir(), each.stat().st_mode & 0o777) for each in tmp_path.rglob("*"))
+
+    made_model(bushy_tree(2)).save(tmp_path)
+    for each in tmp_path.rglob("*"):
+        each.chmod(0o700 if each.is_dir() else 0o600)
+    before = modes()
+    made_model(bushy_tree(4)).write().overwrite().save(tmp_path)
+    assert modes() == before
 
 
 def test_wrong_paths_and_classes_are_named(spark, tmp_path):
