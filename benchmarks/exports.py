@@ -41,7 +41,7 @@ def run() -> list[tuple[str, str, str]]:
             "toDot": partial(to_dot, tree),
             "toJSON": tree.toJSON,
             "toDebugString": partial(debug_string, tree),
-            "summary": partial(summary, fitted, max_splits=None),
+            "summary": partial(summary, fitted),
             "nodes() and every rule": lambda tree=tree: list(nodes_table(tree).rule),
         }
         for name, export in exports.items():

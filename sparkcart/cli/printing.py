@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.export.words import prediction_text
 from sparkcart.report.evaluation import figure
 from sparkcart.report.text import debug_string
@@ -77,7 +77,7 @@ def gains_text(gains: pd.DataFrame, new_rows: bool, most: int | None = _MOST_LEA
 
 
 def rules_text(tree: Tree) -> str:
-    rules = Rules(tree)
+    rules = NodeRules(tree)
     return "\n".join(
         f"{leaf}) {prediction_text(tree, leaf)} ({tree.count[leaf]:,} rows): {rules.words(leaf)}"
         for leaf in np.flatnonzero(tree.is_leaf).tolist()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkcart.export.values import Route, Values, everything, routes
+from sparkcart.export.values import Route, ValueSet, everything, routes
 from sparkcart.tree.routing import LEFT, RIGHT
 from sparkcart.tree.structure import depth_slices
 from sparkcart.tree.tree import Tree
@@ -20,8 +20,8 @@ class Branch(NamedTuple):
 
     node: int
     route: Route
-    before: dict[int, Values]  # by column, what rows can hold when the route is tried; an absent column, anything
-    after: dict[int, Values]  # and once they have taken it
+    before: dict[int, ValueSet]  # by column, what rows can hold when the route is tried; an absent column, anything
+    after: dict[int, ValueSet]  # and once they have taken it
 
 
 class Branching:
@@ -36,7 +36,7 @@ class Branching:
             needs[inner] = np.maximum(left, right) + (left == right)
         self._needs: list[int] = needs.tolist()  # the least nesting that can hold each subtree
 
-    def branches(self, node: int, known: dict[int, Values], room: int) -> Iterator[Branch]:
+    def branches(self, node: int, known: dict[int, ValueSet], room: int) -> Iterator[Branch]:
         """The list for an inner node. The lists under it will nest less than `room` deep, if any can."""
         while self._needs[node]:
             left, ways = int(self._tree.left[node]), self._routes(node, known)
@@ -47,15 +47,15 @@ class Branching:
             node, known = left + 1 - side, self._narrowed(known, ways[1 - side])
         yield Branch(node, (), known, known)
 
-    def pair(self, node: int, known: dict[int, Values]) -> Iterator[Branch]:
+    def pair(self, node: int, known: dict[int, ValueSet]) -> Iterator[Branch]:
         """An inner node's own two children, each with its route."""
         for child, route in enumerate(self._routes(node, known), int(self._tree.left[node])):
             yield Branch(child, route, known, self._narrowed(known, route))
 
-    def _routes(self, node: int, known: dict[int, Values]) -> tuple[Route, Route]:
+    def _routes(self, node: int, known: dict[int, ValueSet]) -> tuple[Route, Route]:
         return routes(self._tree.split(node), lambda column: known.get(column, self._anything[column]))
 
-    def _narrowed(self, known: dict[int, Values], route: Route) -> dict[int, Values]:
+    def _narrowed(self, known: dict[int, ValueSet], route: Route) -> dict[int, ValueSet]:
         column, taken, passed = route[0]
         return {**known, column: known.get(column, self._anything[column]) & taken.plus(passed)}
 

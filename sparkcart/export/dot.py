@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 
 from sparkcart.errors import SparkCartError
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.export.words import counted, name_text, number_text, prediction_text
 from sparkcart.tree.tree import Tree
 
@@ -26,7 +26,7 @@ def to_dot(tree: Tree, depth: int | None = None) -> str:
         f'node [shape=box style="filled,rounded" color=gray45 fontname={_FONT} fontsize=11]',
         f"edge [color=gray45 arrowsize=0.6 fontname={_FONT} fontsize=10]",
     ]
-    rules, fills = Rules(tree), _fills(tree)
+    rules, fills = NodeRules(tree), _fills(tree)
     for node in range(len(tree) if depth is None else int((tree.depths <= depth).sum())):
         rows = counted(tree.count[node], "row")
         lines = [f"predict {prediction_text(tree, node)}", *_details(tree, node), f"node {node}, {rows}"]

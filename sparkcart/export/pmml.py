@@ -11,8 +11,8 @@ from lxml import etree
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.branches import Branch, Branching
-from sparkcart.export.pmml_predicates import TRUE, Predicate, data_type, route_predicate, value_text, xml_text
-from sparkcart.export.values import Values
+from sparkcart.export.pmml_predicates import TRUE, PmmlPredicate, data_type, route_predicate, value_text, xml_text
+from sparkcart.export.values import ValueSet
 from sparkcart.tree.schema import Feature, Kind, Target
 from sparkcart.tree.tree import Tree
 
@@ -105,7 +105,7 @@ def _add_target(
 def _add_nodes(model: etree._Element, tree: Tree, classes: list[str]) -> None:
     branching = Branching(tree, tree.is_leaf)
 
-    def add_node(parent: etree._Element, node: int, predicate: Predicate) -> etree._Element:
+    def add_node(parent: etree._Element, node: int, predicate: PmmlPredicate) -> etree._Element:
         score = classes[tree.label[node]] if classes else repr(float(tree.value[node, 0]))
         element = _add(parent, "Node", id=str(node), score=score, recordCount=repr(float(tree.weight[node])))
         _add_predicate(element, predicate)
@@ -114,12 +114,12 @@ def _add_nodes(model: etree._Element, tree: Tree, classes: list[str]) -> None:
                 _add(element, "ScoreDistribution", value=value, recordCount=repr(weight), probability=repr(share))
         return element
 
-    def children(node: int, known: dict[int, Values], depth: int) -> Iterator[Branch]:
+    def children(node: int, known: dict[int, ValueSet], depth: int) -> Iterator[Branch]:
         if depth < _MAX_BINARY_DEPTH:
             return branching.pair(node, known)
         return branching.branches(node, known, _MAX_BINARY_DEPTH + _MAX_LIST_NESTING - depth)
 
-    pending: list[tuple[etree._Element, int, dict[int, Values], int]] = [(add_node(model, 0, TRUE), 0, {}, 0)]
+    pending: list[tuple[etree._Element, int, dict[int, ValueSet], int]] = [(add_node(model, 0, TRUE), 0, {}, 0)]
     while pending:
         element, node, known, depth = pending.pop()
         if not tree.is_leaf[node]:
@@ -128,7 +128,7 @@ def _add_nodes(model: etree._Element, tree: Tree, classes: list[str]) -> None:
                 pending.append((added, child, after, depth + 1))
 
 
-def _add_predicate(parent: etree._Element, predicate: Predicate) -> None:
+def _add_predicate(parent: etree._Element, predicate: PmmlPredicate) -> None:
     pending = [(parent, predicate)]
     for above, (tag, attributes, children, text) in pending:
         element = etree.SubElement(above, tag, attributes)

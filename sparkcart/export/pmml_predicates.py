@@ -13,7 +13,7 @@ import numpy as np
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.exact import digits, neighbours
-from sparkcart.export.values import Route, Values, positions
+from sparkcart.export.values import Route, ValueSet, positions
 from sparkcart.export.words import threshold_text
 from sparkcart.tree.schema import Feature, Kind, Level, spelling
 
@@ -22,16 +22,16 @@ _FITS_AN_ARRAY = re.compile(r'[^\s"\\]+( [^\s"\\]+)*')  # engines differ on esca
 _ARRAY_TYPES = {"string": "string", "float": "real", "double": "real"}
 
 
-class Predicate(NamedTuple):
+class PmmlPredicate(NamedTuple):
     """An XML element."""
 
     tag: str
     attributes: dict[str, str]
-    children: Sequence["Predicate"] = ()
+    children: Sequence["PmmlPredicate"] = ()
     text: str | None = None
 
 
-TRUE, FALSE = Predicate("True", {}), Predicate("False", {})
+TRUE, FALSE = PmmlPredicate("True", {}), PmmlPredicate("False", {})
 
 
 def data_type(feature: Feature) -> str:
@@ -56,7 +56,7 @@ def value_text(value: Level) -> str:
     return f"{value:f}" if isinstance(value, Decimal) else xml_text(spelling(value))
 
 
-def route_predicate(features: Sequence[Feature], route: Route) -> Predicate:
+def route_predicate(features: Sequence[Feature], route: Route) -> PmmlPredicate:
     rest = FALSE if route else TRUE
     for column, taken, passed in reversed(route):
         if rest is not FALSE:
@@ -65,9 +65,9 @@ def route_predicate(features: Sequence[Feature], route: Route) -> Predicate:
     return rest
 
 
-def _joined(operator: str, parts: Iterable[Predicate]) -> Predicate:
+def _joined(operator: str, parts: Iterable[PmmlPredicate]) -> PmmlPredicate:
     idle = TRUE if operator == "and" else FALSE
-    needed: list[Predicate] = []
+    needed: list[PmmlPredicate] = []
     for part in parts:
         if part.tag == "CompoundPredicate" and part.attributes["booleanOperator"] == operator:
             needed += part.children
@@ -75,14 +75,14 @@ def _joined(operator: str, parts: Iterable[Predicate]) -> Predicate:
             needed.append(part)
     if len(needed) < 2:
         return needed[0] if needed else idle
-    return Predicate("CompoundPredicate", {"booleanOperator": operator}, needed)
+    return PmmlPredicate("CompoundPredicate", {"booleanOperator": operator}, needed)
 
 
-def _simple(feature: Feature, operator: str, **value: str) -> Predicate:
-    return Predicate("SimplePredicate", {"field": feature.name, "operator": operator, **value})
+def _simple(feature: Feature, operator: str, **value: str) -> PmmlPredicate:
+    return PmmlPredicate("SimplePredicate", {"field": feature.name, "operator": operator, **value})
 
 
-def _values(feature: Feature, values: Values) -> Predicate:
+def _values(feature: Feature, values: ValueSet) -> PmmlPredicate:
     if not values.members:
         present = FALSE
     elif values.has_every_value(feature):
@@ -95,7 +95,7 @@ def _values(feature: Feature, values: Values) -> Predicate:
     return _joined("or", [present, _simple(feature, "isMissing")]) if values.missing else present
 
 
-def _listing(feature: Feature, values: Values) -> Predicate:
+def _listing(feature: Feature, values: ValueSet) -> PmmlPredicate:
     is_inside, kind = values.members >= 0, data_type(feature)
     together: list[str] = []
     alone: list[str] = []
@@ -108,9 +108,9 @@ def _listing(feature: Feature, values: Values) -> Predicate:
     parts = []
     if len(together) > 1:
         listed = " ".join([f'"{text}"' for text in together] if kind == "string" else together)
-        array = Predicate("Array", {"n": str(len(together)), "type": _ARRAY_TYPES[kind]}, text=listed)
+        array = PmmlPredicate("Array", {"n": str(len(together)), "type": _ARRAY_TYPES[kind]}, text=listed)
         operator = "isIn" if is_inside else "isNotIn"
-        parts.append(Predicate("SimpleSetPredicate", {"field": feature.name, "booleanOperator": operator}, [array]))
+        parts.append(PmmlPredicate("SimpleSetPredicate", {"field": feature.name, "booleanOperator": operator}, [array]))
     else:
         alone += together
     parts += [_simple(feature, "equal" if is_inside else "notEqual", value=text) for text in alone]
@@ -122,7 +122,7 @@ def _beside(feature: Feature, level: int | Decimal) -> tuple[Fraction, Fraction]
     return Fraction(level) - step, Fraction(level) + step
 
 
-def _bound(feature: Feature, threshold: Any, is_below: bool) -> Predicate:
+def _bound(feature: Feature, threshold: Any, is_below: bool) -> PmmlPredicate:
     cut = _cut(feature, threshold)
     if cut == -math.inf:  # engines do not agree on how to spell it
         return _simple(feature, "lessThan" if is_below else "greaterOrEqual", value=repr(_least(feature)))

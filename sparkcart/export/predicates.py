@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sparkcart.export.dialects import Dialect, Spark
 from sparkcart.export.exact import digits, neighbours
-from sparkcart.export.values import Route, Values, positions
+from sparkcart.export.values import Route, ValueSet, positions
 from sparkcart.tree.schema import Feature, Kind, Level
 
 _MAX_DECIMAL_DIGITS = 38
@@ -42,13 +42,13 @@ def any_of(parts: Iterable[Sql]) -> Sql:
     return Sql(" OR ".join([text if is_or or " AND " not in text else f"({text})" for text, is_or in needed]), True)
 
 
-class Predicates:
+class SqlConditions:
     def __init__(self, features: Sequence[Feature], dialect: Dialect, columns: Mapping[int, str]) -> None:
         """`columns` gives the SQL that reads each feature, by position."""
         self._features, self._dialect, self._columns = features, dialect, columns
         self._level_texts: dict[int, dict[int, str]] = {column: {} for column in columns}
 
-    def route(self, route: Route, known: Mapping[int, Values]) -> Sql:
+    def route(self, route: Route, known: Mapping[int, ValueSet]) -> Sql:
         """`known` says what some columns can hold here, which spares tests."""
         rest = FALSE
         for column, taken, passed in reversed(route):
@@ -58,7 +58,7 @@ class Predicates:
             rest = any_of([self.values(column, taken, may_be_missing), rest])
         return rest
 
-    def values(self, column: int, values: Values, may_be_missing: bool = True) -> Sql:
+    def values(self, column: int, values: ValueSet, may_be_missing: bool = True) -> Sql:
         feature, name = self._features[column], self._columns[column]
         has_nan = may_be_missing and (feature.kind is Kind.FLOAT or feature.dtype in ("float", "double"))
         nan = [Sql(self._dialect.is_nan(name))] if has_nan else []
@@ -78,7 +78,7 @@ class Predicates:
             return any_of([all_of(tests), Sql(f"{name} IS NULL"), *([] if passes_nan else nan)])
         return all_of(tests + [Sql(f"NOT {test.text}") for test in nan if passes_nan])
 
-    def _listing(self, column: int, values: Values) -> Sql:
+    def _listing(self, column: int, values: ValueSet) -> Sql:
         feature, name, texts = self._features[column], self._columns[column], self._level_texts[column]
         listed = positions(values.listed)
         for position in listed:

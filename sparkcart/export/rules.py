@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sparkcart.export.dialects import Spark
-from sparkcart.export.predicates import Predicates, Sql, all_of, any_of
+from sparkcart.export.predicates import Sql, SqlConditions, all_of, any_of
 from sparkcart.export.sql import column_reads
-from sparkcart.export.values import NOTHING, Route, Values, everything, routes
+from sparkcart.export.values import NOTHING, Route, ValueSet, everything, routes
 from sparkcart.export.words import MAX_LEVELS, values_text
 from sparkcart.tree.routing import SURROGATE, UNDECIDED
 from sparkcart.tree.tree import Tree
@@ -27,14 +27,14 @@ class _Term:
     """All that a path asks of one column. Nodes share it until a split asks more, so it is written once."""
 
     column: int
-    possible: Values
-    cases: list[tuple[Values, tuple[_Detour, ...]]]  # disjoint values, and the detours that rows with them must take
+    possible: ValueSet
+    cases: list[tuple[ValueSet, tuple[_Detour, ...]]]  # disjoint values, and the detours that rows with them must take
     step: Route = ()  # the last split's own part
     sql: Sql | None = None
     words: str | None = None
 
 
-class Rules:
+class NodeRules:
     """Rules are worked out when asked for, so a few nodes of a huge tree cost little."""
 
     def __init__(self, tree: Tree, max_levels: int = MAX_LEVELS) -> None:
@@ -84,7 +84,7 @@ class Rules:
     def _descend(self, node: int) -> None:
         terms = {term.column: term for term in self._paths[node][0]} if node else {}
 
-        def possible(column: int) -> Values:
+        def possible(column: int) -> ValueSet:
             return terms[column].possible if column in terms else everything(self._tree.features[column])
 
         for child, route in enumerate(routes(self._tree.split(node), possible), int(self._tree.left[node])):
@@ -107,13 +107,13 @@ class Rules:
         return set(conditions["column"][learnt].tolist())
 
     @cached_property
-    def _predicates(self) -> Predicates:
+    def _predicates(self) -> SqlConditions:
         spark, features = Spark(), self._tree.features
         reads, aliases = column_reads(self._tree, spark, {})
         for column, read in reads.items():
             if (vector := features[column].vector) is not None:
                 reads[column] = spark.vector_parts(spark.identifier(vector), aliases[vector], read)
-        return Predicates(features, spark, reads)
+        return SqlConditions(features, spark, reads)
 
     def _term_sql(self, term: _Term) -> Sql:
         term.sql = any_of(
@@ -135,7 +135,7 @@ class Rules:
         term.words = self._words(term.column, direct, detoured)
         return term.words
 
-    def _words(self, column: int, direct: Values, detoured: Values) -> str:
+    def _words(self, column: int, direct: ValueSet, detoured: ValueSet) -> str:
         if direct.members and column not in self._columns_with_gaps:
             direct = direct._replace(missing=False)
         text = values_text(self._tree.features[column], direct, self._max_levels)

@@ -8,8 +8,8 @@ import numpy as np
 from sparkcart.errors import SparkCartError, suggestion
 from sparkcart.export.branches import Branching
 from sparkcart.export.dialects import Dialect, Spark, dialect_named
-from sparkcart.export.predicates import Predicates, constant
-from sparkcart.export.values import Values
+from sparkcart.export.predicates import SqlConditions, constant
+from sparkcart.export.values import ValueSet
 from sparkcart.tree.schema import Level, Target
 from sparkcart.tree.structure import depth_slices
 from sparkcart.tree.tree import Tree
@@ -34,7 +34,7 @@ def to_sql(
     engine = dialect_named(dialect)
     results = _results(tree, output, of)
     reads, vectors = column_reads(tree, engine, _by_position(tree, columns or {}))
-    text = _case(tree, results, engine, Predicates(tree.features, engine, reads))
+    text = _case(tree, results, engine, SqlConditions(tree.features, engine, reads))
     if isinstance(engine, Spark):
         for vector, alias in vectors.items():
             text = engine.vector_parts(engine.identifier(vector), alias, text)
@@ -106,7 +106,7 @@ def _class_position(target: Target, wanted: Level | None) -> int:
     )
 
 
-def _case(tree: Tree, results: np.ndarray, engine: Dialect, predicates: Predicates) -> str:
+def _case(tree: Tree, results: np.ndarray, engine: Dialect, predicates: SqlConditions) -> str:
     # A subtree whose leaves all give one result is written as that result.
     is_end, results = tree.is_leaf.copy(), results.copy()
     for tier in reversed(depth_slices(tree.left)):
@@ -117,7 +117,7 @@ def _case(tree: Tree, results: np.ndarray, engine: Dialect, predicates: Predicat
     branching, constants = Branching(tree, is_end), results.tolist()
 
     parts: list[str] = []
-    pending: list[str | tuple[int, dict[int, Values], int]] = [(0, {}, _MAX_NESTING)]
+    pending: list[str | tuple[int, dict[int, ValueSet], int]] = [(0, {}, _MAX_NESTING)]
     while pending:
         item = pending.pop()
         if isinstance(item, str):

@@ -10,7 +10,7 @@ from sparkcart.tree.schema import Feature
 from sparkcart.tree.tree import Condition, Split
 
 
-class Values(NamedTuple):
+class ValueSet(NamedTuple):
     """Some of one column's values.
 
     In a column with levels, `members` has one bit for each. A negative number has endless high bits, which stand
@@ -35,53 +35,53 @@ class Values(NamedTuple):
         """Missing ones aside."""
         return self.members == everything(feature).members and self.low is None and self.high is None
 
-    def __and__(self, other: "Values") -> "Values":
+    def __and__(self, other: "ValueSet") -> "ValueSet":
         low = other.low if self.low is None else self.low if other.low is None else max(self.low, other.low)
         high = other.high if self.high is None else self.high if other.high is None else min(self.high, other.high)
         members, missing = self.members & other.members, self.missing and other.missing
         if not members or (low is not None and high is not None and low >= high):
-            return Values(0, missing)
-        return Values(members, missing, low, high)
+            return ValueSet(0, missing)
+        return ValueSet(members, missing, low, high)
 
-    def plus(self, undecided: "Values") -> "Values":
+    def plus(self, undecided: "ValueSet") -> "ValueSet":
         """The union with a set that has no bounds of its own."""
-        return Values(self.members | undecided.members, self.missing or undecided.missing, self.low, self.high)
+        return ValueSet(self.members | undecided.members, self.missing or undecided.missing, self.low, self.high)
 
-    def among(self, possible: "Values") -> "Values":
+    def among(self, possible: "ValueSet") -> "ValueSet":
         """The briefest set that picks the same values out of `possible`."""
         both = self & possible
         if both.members < 0:
-            return Values(self.members | ~possible.members, both.missing, self.low, self.high)
+            return ValueSet(self.members | ~possible.members, both.missing, self.low, self.high)
         return both
 
 
-NOTHING = Values(0, False)
+NOTHING = ValueSet(0, False)
 
 
-class Step(NamedTuple):
+class RouteStep(NamedTuple):
     """One column's part in sending a row to a side: `taken` goes there, and `passed` is left to the next step."""
 
     column: int
-    taken: Values
-    passed: Values
+    taken: ValueSet
+    passed: ValueSet
 
 
-Route = tuple[Step, ...]
+Route = tuple[RouteStep, ...]
 
 
-def everything(feature: Feature) -> Values:
-    return Values(0b11 if feature.dtype == "boolean" and len(feature.levels) == 2 else -1, True)
+def everything(feature: Feature) -> ValueSet:
+    return ValueSet(0b11 if feature.dtype == "boolean" and len(feature.levels) == 2 else -1, True)
 
 
-def sides(condition: Condition) -> tuple[Values, Values, Values]:
+def sides(condition: Condition) -> tuple[ValueSet, ValueSet, ValueSet]:
     """What the condition sends left, sends right, and leaves undecided."""
     missing = [condition.missing_side == side for side in (LEFT, RIGHT, UNDECIDED)]
     if condition.form == CUT:
         bounds = [(None, condition.threshold), (condition.threshold, None)]
         return (
-            Values(-1, missing[0], *bounds[condition.low_side]),
-            Values(-1, missing[1], *bounds[1 - condition.low_side]),
-            Values(0, missing[2]),
+            ValueSet(-1, missing[0], *bounds[condition.low_side]),
+            ValueSet(-1, missing[1], *bounds[1 - condition.low_side]),
+            ValueSet(0, missing[2]),
         )
     present = everything(condition.feature).members
     if condition.form == PRESENCE:
@@ -93,13 +93,13 @@ def sides(condition: Condition) -> tuple[Values, Values, Values]:
         low = (2 << int(condition.threshold)) - 1
         high = (1 << len(condition.feature.levels)) - 1 - low
         left, right = (low, high) if condition.low_side == LEFT else (high, low)
-    return Values(left, missing[0]), Values(right, missing[1]), Values(present & ~(left | right), missing[2])
+    return ValueSet(left, missing[0]), ValueSet(right, missing[1]), ValueSet(present & ~(left | right), missing[2])
 
 
-def routes(split: Split, possible: Callable[[int], Values]) -> tuple[Route, Route]:
+def routes(split: Split, possible: Callable[[int], ValueSet]) -> tuple[Route, Route]:
     """The ways left and right, for rows whose value in each column is among `possible(column)`."""
-    left: list[Step] = []
-    right: list[Step] = []
+    left: list[RouteStep] = []
+    right: list[RouteStep] = []
     conditions = (split.primary, *split.surrogates)
     for condition in conditions:
         *taken, undecided = sides(condition)
@@ -107,8 +107,8 @@ def routes(split: Split, possible: Callable[[int], Values]) -> tuple[Route, Rout
         if condition is conditions[-1]:
             taken[split.default_side], undecided = taken[split.default_side].plus(undecided), NOTHING
         undecided = undecided.among(here)
-        left.append(Step(condition.column, taken[LEFT].among(here), undecided))
-        right.append(Step(condition.column, taken[RIGHT].among(here), undecided))
+        left.append(RouteStep(condition.column, taken[LEFT].among(here), undecided))
+        right.append(RouteStep(condition.column, taken[RIGHT].among(here), undecided))
         if undecided.is_empty:
             break
     return tuple(left), tuple(right)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkcart.export.values import Values, positions, sides
+from sparkcart.export.values import ValueSet, positions, sides
 from sparkcart.tree.routing import LEFT
 from sparkcart.tree.schema import Feature, Kind
 from sparkcart.tree.tree import Condition, Tree
@@ -62,7 +62,7 @@ def condition_text(condition: Condition, side: int = LEFT, max_levels: int = MAX
     return values_text(condition.feature, sides(condition)[side], max_levels)
 
 
-def values_text(feature: Feature, values: Values, max_levels: int = MAX_LEVELS) -> str:
+def values_text(feature: Feature, values: ValueSet, max_levels: int = MAX_LEVELS) -> str:
     name = name_text(feature.name)
     if not values.members:
         return f"{name} is missing" if values.missing else f"{name} has no possible value"
@@ -72,7 +72,7 @@ def values_text(feature: Feature, values: Values, max_levels: int = MAX_LEVELS) 
     return text + " or missing" * values.missing
 
 
-def _range(feature: Feature, values: Values) -> str:
+def _range(feature: Feature, values: ValueSet) -> str:
     name = name_text(feature.name)
     if values.high is None:
         return f"{name} > {threshold_text(feature, values.low)}"
@@ -80,7 +80,7 @@ def _range(feature: Feature, values: Values) -> str:
     return below if values.low is None else f"{threshold_text(feature, values.low)} < {below}"
 
 
-def _levels_text(feature: Feature, values: Values, max_levels: int) -> str:
+def _levels_text(feature: Feature, values: ValueSet, max_levels: int) -> str:
     """Unseen levels go unnamed: they follow the larger child."""
     name = name_text(feature.name)
     seen = values.members & ((1 << len(feature.levels)) - 1)

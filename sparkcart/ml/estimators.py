@@ -1,4 +1,4 @@
-"""The estimators."""
+"""`CARTClassifier` and `CARTRegressor`: the Spark ML estimators that fit a tree to a DataFrame."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The figures of `model.evaluate` as a Spark ML evaluator."""
+"""The figures of `model.evaluate` as a Spark ML evaluator, for validators that tune a tree."""
 
 import json
 import time
@@ -7,18 +7,19 @@ from typing import Any, Self
 import numpy as np
 from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.functions import vector_to_array
-from pyspark.ml.param import Param, Params
+from pyspark.ml.param import Param
+from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilityCol, HasWeightCol
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError, suggestion
-from sparkcart.ml.params import accessors
-from sparkcart.report.evaluation import Evaluation, Scores, evaluate_classes, evaluate_errors
-from sparkcart.report.tally import label_positions
+from sparkcart.ml.params import add_param
+from sparkcart.report.evaluation import ClassScores, Evaluation, evaluate_classification, evaluate_regression
+from sparkcart.report.statistics import label_positions
 from sparkcart.spark import storage
 from sparkcart.spark.columns import column_names, quoted, resolve
-from sparkcart.spark.evaluation.aggregation import Roles, label_column, tally_classes, tally_errors
+from sparkcart.spark.evaluation.aggregation import LabelColumns, count_classes, sum_residuals, typed_column
 from sparkcart.spark.scoring.class_metadata import read_classes
 from sparkcart.spark.scoring.inputs import require_frame
 from sparkcart.tree.serialization_document import refusing_damage
@@ -37,8 +38,8 @@ _PARAMS = {  # name -> default, meaning
 }
 
 
-class CARTEvaluator(Evaluator, MLReadable, MLWritable):
-    """Scores the output of a CART model's `transform`, whatever the type of its label.
+class CARTEvaluator(Evaluator, HasLabelCol, HasPredictionCol, HasProbabilityCol, HasWeightCol, MLReadable, MLWritable):
+    """ClassScores the output of a CART model's `transform`, whatever the type of its label.
 
     Its params are `metricName`, `labelCol`, `predictionCol`, `probabilityCol`, `weightCol` and `frequencyCol`.
     """
@@ -60,20 +61,22 @@ class CARTEvaluator(Evaluator, MLReadable, MLWritable):
     def evaluation(self, dataset: DataFrame) -> Evaluation:
         """Every figure, from one pass."""
         require_frame(dataset)
-        roles = Roles(*(self.getOrDefault(name) for name in ("labelCol", "weightCol", "frequencyCol")))
-        if self._is_classified(dataset):
-            return self._classification(dataset, roles)
-        prediction = label_column(dataset, self.getOrDefault("predictionCol"), "predictionCol", "double").cast("double")
-        groups, tally = tally_errors(dataset, prediction, prediction, roles)
+        columns = LabelColumns(
+            label=self.getLabelCol(), weight=self.getWeightCol(), frequency=self.getOrDefault("frequencyCol")
+        )
+        if self._is_classification(dataset):
+            return self._classification(dataset, columns)
+        prediction = typed_column(dataset, self.getPredictionCol(), "predictionCol", "double").cast("double")
+        groups, statistics = sum_residuals(dataset, prediction, prediction, columns)
         self._require_scores(groups)
-        return evaluate_errors(tally, np.array(groups)[:, 0])
+        return evaluate_regression(statistics, np.array(groups)[:, 0])
 
     def write(self) -> MLWriter:
-        return _Writer(self)
+        return _EvaluatorWriter(self)
 
     @classmethod
     def read(cls) -> MLReader[Self]:
-        return _Reader(cls)
+        return _EvaluatorReader(cls)
 
     def _set(self, **params: Any) -> Self:
         for name, value in params.items():
@@ -88,54 +91,54 @@ class CARTEvaluator(Evaluator, MLReadable, MLWritable):
         return self
 
     def _evaluate(self, dataset: DataFrame) -> float:
-        found, metric = self.evaluation(dataset), self.getOrDefault("metricName")
+        figures, metric = self.evaluation(dataset), self.getOrDefault("metricName")
         if metric == "auto":
-            metric = "rmse" if "rmse" in found else "brier"
-        if found[metric] is None:  # a validator would take NaN for the best score
+            metric = "rmse" if "rmse" in figures else "brier"
+        if figures[metric] is None:  # a validator would take NaN for the best score
             raise SparkCartError(
-                f"{metric} is undefined on these {found.rows:,} rows, most likely because they all have one label. "
+                f"{metric} is undefined on these {figures.rows:,} rows, most likely because they all have one label. "
                 "Use fewer folds, or another metricName."
             )
-        return found[metric]
+        return figures[metric]
 
-    def _is_classified(self, dataset: DataFrame) -> bool:
+    def _is_classification(self, dataset: DataFrame) -> bool:
         metric = self.getOrDefault("metricName")
         if metric in _CLASSIFICATION + _REGRESSION:
             return metric in _CLASSIFICATION
-        prediction = resolve(dataset, self.getOrDefault("predictionCol"), "predictionCol")
+        prediction = resolve(dataset, self.getPredictionCol(), "predictionCol")
         if prediction.dataType.typeName() in ("string", "boolean") or "ml_attr" in (prediction.metadata or {}):
             return True
-        positions = column_names(dataset).matches(self.getOrDefault("probabilityCol"))
+        positions = column_names(dataset).matches(self.getProbabilityCol())
         return any(dataset.schema[position].dataType.simpleString() == "vector" for position in positions)
 
-    def _classification(self, dataset: DataFrame, roles: Roles) -> Evaluation:
-        field = resolve(dataset, self.getOrDefault("probabilityCol"), "probabilityCol")
+    def _classification(self, dataset: DataFrame, columns: LabelColumns) -> Evaluation:
+        field = resolve(dataset, self.getProbabilityCol(), "probabilityCol")
         target, trained, priors = read_classes(field)
-        prediction = label_column(dataset, self.getOrDefault("predictionCol"), "predictionCol", target.dtype)
-        groups, tally = tally_classes(dataset, [prediction, vector_to_array(F.col(quoted(field.name)))], roles, target)
+        prediction = typed_column(dataset, self.getPredictionCol(), "predictionCol", target.dtype)
+        probability = vector_to_array(F.col(quoted(field.name)))
+        groups, statistics = count_classes(dataset, [prediction, probability], columns, target)
         self._require_scores(groups)
-        predicted, strangers = label_positions([group[0] for group in groups], target)
-        if strangers:
+        predicted, unknown = label_positions([group[0] for group in groups], target)
+        if unknown:
             raise SparkCartError(
-                f"predictionCol {self.getOrDefault('predictionCol')!r} holds {strangers[0]!r}, which is not a class "
+                f"predictionCol {self.getPredictionCol()!r} holds {unknown[0]!r}, which is not a class "
                 f"of {field.name!r}. Name the columns that one model wrote."
             )
         probabilities = np.array([group[1] for group in groups])
-        return evaluate_classes(tally, Scores(probabilities, predicted, trained, priors), target)
+        scores = ClassScores(probabilities=probabilities, predicted=predicted, trained=trained, priors=priors)
+        return evaluate_classification(statistics, scores, target)
 
     def _require_scores(self, groups: list[tuple]) -> None:
         if any(None in group for group in groups):
-            name = self.getOrDefault("predictionCol")
+            name = self.getPredictionCol()
             raise SparkCartError(f"predictionCol {name!r} is null in some rows. Score them, or filter them out.")
 
 
 for _name, (_, _meaning) in _PARAMS.items():
-    setattr(CARTEvaluator, _name, Param(Params._dummy(), _name, _meaning))
-    for _accessor in accessors(_name, _meaning):
-        setattr(CARTEvaluator, _accessor.__name__, _accessor)
+    add_param(CARTEvaluator, _name, _meaning)
 
 
-class _Writer(MLWriter):
+class _EvaluatorWriter(MLWriter):
     """Spark's own layout for params, written without the JVM handle that its `overwrite` needs."""
 
     def __init__(self, evaluator: CARTEvaluator) -> None:
@@ -156,7 +159,7 @@ class _Writer(MLWriter):
         storage.write_folder(spark, f"{path}/metadata", json.dumps(metadata))
 
 
-class _Reader(MLReader):
+class _EvaluatorReader(MLReader):
     def __init__(self, kind: type[CARTEvaluator]) -> None:
         super().__init__()
         self._kind = kind

@@ -1,17 +1,27 @@
-"""Spark ML params, with their getters and setters, made from the settings."""
+"""Spark ML params, with their getters and setters, made from the settings.
 
-from collections.abc import Callable
+The classes also inherit Spark's shared mixin for each param that has one. Meta-estimators test for those: `OneVsRest`
+passes its weights only to a `HasWeightCol`. The settings still give each param its default and its checks.
+"""
+
 from copy import deepcopy
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pyspark.ml.param import Param, Params
+from pyspark.ml.param import Param, Params, shared
 
 from sparkcart.errors import SparkCartError
 from sparkcart.settings import ClassifierSettings, RegressorSettings, Settings
 
 
-class CARTParams(Params):
+class CARTParams(
+    shared.HasLabelCol,
+    shared.HasFeaturesCol,
+    shared.HasWeightCol,
+    shared.HasPredictionCol,
+    shared.HasValidationIndicatorCol,
+    shared.HasSeed,
+):
     """A subclass that names a class of settings gets a param, a getter and a setter for each of them."""
 
     _settings_class: ClassVar[type[Settings]]
@@ -22,10 +32,7 @@ class CARTParams(Params):
             return
         cls._settings_class = settings
         for name, field in settings.names().items():
-            meaning = settings.model_fields[field].description or ""
-            setattr(cls, name, Param(Params._dummy(), name, meaning))
-            for accessor in accessors(name, meaning):
-                setattr(cls, accessor.__name__, accessor)
+            add_param(cls, name, settings.model_fields[field].description or "")
 
     def __init__(self) -> None:
         super().__init__()
@@ -71,20 +78,25 @@ class CARTParams(Params):
         def __getattr__(self, name: str) -> Any: ...
 
 
-def accessors(name: str, meaning: str) -> tuple[Callable[..., Any], ...]:
-    def getter(self: CARTParams) -> Any:
+def add_param(owner: type[Params], name: str, meaning: str) -> None:
+    """Gives the class a param, with the getter and setter that Spark's users expect."""
+
+    def getter(self: Params) -> Any:
         return self.getOrDefault(name)
 
-    def setter(self: CARTParams, value: Any) -> CARTParams:
+    def setter(self: Params, value: Any) -> Params:
         return self._set(**{name: value})
 
+    setattr(owner, name, Param(Params._dummy(), name, meaning))
     for verb, accessor in (("get", getter), ("set", setter)):
         accessor.__name__ = accessor.__qualname__ = verb + name[0].upper() + name[1:]
         accessor.__doc__ = f"{verb.title()}s {name}: {meaning}."
-    return getter, setter
+        setattr(owner, accessor.__name__, accessor)
 
 
-class ClassifierParams(CARTParams, settings=ClassifierSettings):
+class ClassifierParams(
+    CARTParams, shared.HasProbabilityCol, shared.HasRawPredictionCol, shared.HasThresholds, settings=ClassifierSettings
+):
     """What the classifier and its model share."""
 
     def _check(self, settings: Any) -> None:
@@ -92,5 +104,5 @@ class ClassifierParams(CARTParams, settings=ClassifierSettings):
             raise SparkCartError(f"thresholds is {settings.thresholds}, but at most one of them may be 0.")
 
 
-class RegressorParams(CARTParams, settings=RegressorSettings):
+class RegressorParams(CARTParams, shared.HasVarianceCol, settings=RegressorSettings):
     """What the regressor and its model share."""

@@ -11,7 +11,7 @@ import pandas as pd
 from sparkcart.report.evaluation import figure
 from sparkcart.tree.fitted import Fitted
 
-_MOST_POINTS = 600
+_MAX_POINTS = 600
 
 
 @dataclass(frozen=True)
@@ -45,30 +45,33 @@ class Chart(NamedTuple):
 
 
 def pruning_chart(fitted: Fitted) -> Chart:
+    """Training and validation risk by the number of leaves, with the chosen subtree marked."""
     path = fitted.path
     kept = _thinned(np.log(path.leaves), fitted.step)
-    leaves, risk, validated, error = (each[kept] for each in path[1:])
-    series = [Series("second", "Training", leaves, risk)]
-    if (known := np.isfinite(validated)).any():
-        leaves, validated, error = leaves[known], validated[known], np.nan_to_num(error[known])
-        band = np.concatenate([leaves, leaves[::-1]]), np.concatenate([validated + error, (validated - error)[::-1]])
+    series = [Series("second", "Training", path.leaves[kept], path.risk[kept])]
+    validated = kept[np.isfinite(path.validation_risk[kept])]
+    if len(validated):
+        leaves, risk = path.leaves[validated], path.validation_risk[validated]
+        error = np.nan_to_num(path.standard_error[validated])
+        # The band's outline runs out along its top and back along its bottom.
+        band = np.concatenate([leaves, leaves[::-1]]), np.concatenate([risk + error, (risk - error)[::-1]])
         title = "Held out" if fitted.summary.pruning == "holdout" else "Validation"
-        series = [Series("band", "± 1 standard error", *band), *series, Series("main", title, leaves, validated)]
+        series = [Series("band", "± 1 standard error", *band), *series, Series("main", title, leaves, risk)]
     step = slice(fitted.step, fitted.step + 1)
     height = np.where(np.isfinite(path.validation_risk[step]), path.validation_risk[step], path.risk[step])
     series.append(Series("chosen", "Chosen", path.leaves[step], height))
 
     loss = "Expected cost" if fitted.summary.pruning_loss == "cost" else "Squared error of probabilities"
     loss = "Mean squared error" if fitted.grown.target.is_regression else loss
-    most = max(int(path.leaves.max()), 2)
-    steps = (1, 2, 5) if most <= 1000 else (1,)
-    ticks = {float(n): f"{n:,}" for power in range(8) for each in steps if (n := each * 10**power) <= most}
-    return Chart(Axis("Leaves", 1, most, ticks, logarithmic=True), _fitting(loss, series), series)
+    max_leaves = max(int(path.leaves.max()), 2)
+    steps = (1, 2, 5) if max_leaves <= 1000 else (1,)
+    ticks = {float(n): f"{n:,}" for power in range(8) for each in steps if (n := each * 10**power) <= max_leaves}
+    return Chart(Axis("Leaves", 1, max_leaves, ticks, logarithmic=True), _axis_around(loss, series), series)
 
 
 def gains_chart(tables: dict[str, pd.DataFrame], outcome: str) -> Chart:
     """`tables` are gains tables by title, the main one last. Labels of both signs give the running mean instead."""
-    across = _shares("Share of rows, highest score first")
+    across = _share_axis("Share of rows, highest score first")
     signed = any("total" in table and not (table["gain"] >= 0).all() for table in tables.values())
     series = []
     for style, (title, table) in zip(("second", "main")[-len(tables) :], tables.items()):
@@ -79,20 +82,22 @@ def gains_chart(tables: dict[str, pd.DataFrame], outcome: str) -> Chart:
             series.append(Series(style, title, np.append(0, x[kept]), np.append(y[0] if signed else 0, y[kept])))
     chance = np.full(2, series[-1].y[-1]) if signed else np.arange(2)
     series.insert(0, Series("guide", "No model", np.arange(2), chance))
-    return Chart(across, _fitting(f"Mean {outcome}", series) if signed else _shares(f"Share of {outcome}"), series)
+    return Chart(
+        across, _axis_around(f"Mean {outcome}", series) if signed else _share_axis(f"Share of {outcome}"), series
+    )
 
 
 def _thinned(along: np.ndarray, needed: int) -> np.ndarray:
     """Positions of as many points as a chart can tell apart, with both ends and `needed` among them."""
-    cells = np.round((along - along.min()) / (np.ptp(along) or 1) * _MOST_POINTS)
+    cells = np.round((along - along.min()) / (np.ptp(along) or 1) * _MAX_POINTS)
     return np.union1d(np.unique(cells, return_index=True)[1], [0, needed, len(along) - 1])
 
 
-def _shares(title: str) -> Axis:
+def _share_axis(title: str) -> Axis:
     return Axis(title, 0, 1, {fifths / 5: f"{fifths / 5:.0%}" for fifths in range(6)})
 
 
-def _fitting(title: str, series: list[Series]) -> Axis:
+def _axis_around(title: str, series: list[Series]) -> Axis:
     """An axis of round ticks that holds every height."""
     heights = np.concatenate([each.y for each in series])
     low, high = float(heights.min()), float(heights.max())
@@ -101,10 +106,10 @@ def _fitting(title: str, series: list[Series]) -> Axis:
     unit = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(unit * times for times in (1, 2, 5, 10) if unit * times * 6 >= high - low)
     ticks = [n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
-    return Axis(title, ticks[0], ticks[-1], {tick: _tick(tick, step) for tick in ticks})
+    return Axis(title, ticks[0], ticks[-1], {tick: _tick_text(tick, step) for tick in ticks})
 
 
-def _tick(value: float, step: float) -> str:
+def _tick_text(value: float, step: float) -> str:
     for size, letter in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
         if size / 10 <= step < size * 100 and value:
             return f"{value / size:,.9g}{letter}"

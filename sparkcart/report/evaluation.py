@@ -1,4 +1,4 @@
-"""Fit figures, from a tally."""
+"""The figures that say how well a model fits a table, such as risk, AUC and RMSE, from that table's statistics."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sparkcart.report.tally import ClassTally, ErrorTally, Tally
+from sparkcart.report.statistics import ClassCounts, GroupStatistics, ResidualSums
 from sparkcart.tree.schema import Target
 from sparkcart.tree.tree import Tree
 
@@ -80,7 +80,7 @@ def figure(number: float | None, digits: int = 4) -> str:
     return f"{number:,.0f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:.{digits}g}"
 
 
-class Scores(NamedTuple):
+class ClassScores(NamedTuple):
     """What a classifier says of each group."""
 
     probabilities: np.ndarray  # (groups, classes)
@@ -89,84 +89,100 @@ class Scores(NamedTuple):
     priors: np.ndarray | None = None  # None takes each class's share of the evaluated rows
 
 
-def evaluate_tree(tally: Tally, tree: Tree, given_priors: bool) -> Evaluation:
-    """From a tally by leaf. `given_priors` is false for priors="data", which follow the evaluated rows."""
-    if isinstance(tally, ErrorTally):
-        return evaluate_errors(tally, tree.predictions)
-    assert isinstance(tally, ClassTally)
-    priors = tree.totals[0] * tree.target.prior_factors if given_priors else None
-    return evaluate_classes(tally, Scores(tree.value, tree.label, tree.totals[0] > 0, priors), tree.target)
+def evaluate_tree(statistics: GroupStatistics, tree: Tree, given_priors: bool) -> Evaluation:
+    """From statistics by leaf. `given_priors` is false for priors="data", which follow the evaluated rows."""
+    if isinstance(statistics, ResidualSums):
+        return evaluate_regression(statistics, tree.predictions)
+    assert isinstance(statistics, ClassCounts)
+    scores = ClassScores(
+        probabilities=tree.value,
+        predicted=tree.label,
+        trained=tree.totals[0] > 0,
+        priors=tree.totals[0] * tree.target.prior_factors if given_priors else None,
+    )
+    return evaluate_classification(statistics, scores, tree.target)
 
 
-def evaluate_classes(tally: ClassTally, scores: Scores, target: Target) -> Evaluation:
-    known = len(target.classes)
-    names = [*map(target.class_name, range(known)), *tally.unseen]
-    weight, predicted = tally.weight, scores.predicted[tally.group]
-    confusion = np.zeros((len(names), known))
-    np.add.at(confusion, (tally.label, predicted), weight)
-    actual = confusion.sum(axis=1)
-    trained = np.pad(scores.trained, (0, len(tally.unseen)))
-    listed, offered = np.flatnonzero(trained | (actual > 0)).tolist(), np.flatnonzero(scores.trained).tolist()
-    columns = sorted({*offered, *np.unique(predicted).tolist()})  # costs can favour a class that had no rows
+def evaluate_classification(counts: ClassCounts, scores: ClassScores, target: Target) -> Evaluation:
+    """Classes are numbered as in `counts.label`: the model's own, then those that only the table has."""
+    model_classes = len(target.classes)
+    names = [*map(target.class_name, range(model_classes)), *counts.unseen]
+    predicted = scores.predicted[counts.group]
+    confusion = np.zeros((len(names), model_classes))
+    np.add.at(confusion, (counts.label, predicted), counts.weight)
+    class_weights = confusion.sum(axis=1)
 
-    costs = 1 - np.eye(len(names), known)
+    is_trained = np.pad(scores.trained, (0, len(counts.unseen)))
+    trained_classes = np.flatnonzero(is_trained).tolist()
+    actual_classes = np.flatnonzero(is_trained | (class_weights > 0)).tolist()
+    predicted_classes = sorted({*trained_classes, *predicted.tolist()})  # costs can favour a class that had no rows
+    is_binary = len(trained_classes) <= 2
+
+    costs = 1 - np.eye(len(names), model_classes)
     if target.costs:
-        costs[:known] = target.costs
-    risk, standard_error = _risk(tally, costs[tally.label, predicted], actual, scores)
+        costs[:model_classes] = target.costs
+    risk, standard_error = _risk(counts, costs[counts.label, predicted], class_weights, scores.priors)
 
-    truth = np.where(tally.label < known, scores.probabilities[tally.group, np.minimum(tally.label, known - 1)], 0)
-    distance = (scores.probabilities**2).sum(axis=1)[tally.group] - 2 * truth + 1
-    two_classes = len(offered) <= 2
-    by_class = {position: _against_the_rest(tally, scores, confusion, position) for position in listed}
+    by_class = {position: _against_the_rest(counts, scores, confusion, position) for position in actual_classes}
     positive = target.positive or 0
-    ranked = [by_class[positive]] if two_classes and positive in offered else [by_class[each] for each in offered]
-    amount = float if tally.weight_col else int
+    ranked_classes = [positive] if is_binary and positive in trained_classes else trained_classes
+    brier, log_loss = _probability_losses(counts, scores.probabilities)
+    amount = float if counts.is_weighted else round
     return _evaluation(
-        tally,
+        counts,
         risk=risk,
         riskStandardError=standard_error,
-        accuracy=np.trace(confusion) / weight.sum(),
-        auc=_mean([each["auc"] for each in ranked]),
-        ks=_mean([each["ks"] for each in ranked]),
-        brier=np.average(distance, weights=weight) / (2 if two_classes else 1),
-        logLoss=np.average(-np.log(np.clip(truth, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)), weights=weight),
+        accuracy=np.trace(confusion) / counts.weight.sum(),
+        auc=_mean([by_class[position]["auc"] for position in ranked_classes]),
+        ks=_mean([by_class[position]["ks"] for position in ranked_classes]),
+        brier=brier / 2 if is_binary else brier,
+        logLoss=log_loss,
         positiveClass=names[positive],
-        unseenClasses=[names[position] for position in listed if not trained[position]],
-        confusionMatrix={names[i]: {names[j]: amount(confusion[i, j]) for j in columns} for i in listed},
+        unseenClasses=[names[position] for position in actual_classes if not is_trained[position]],
+        confusionMatrix={
+            names[row]: {
+                names[column]: amount(confusion[row, column] * counts.weight_unit) for column in predicted_classes
+            }
+            for row in actual_classes
+        },
         byClass={names[position]: figures for position, figures in by_class.items()},
     )
 
 
-def evaluate_errors(tally: ErrorTally, predictions: np.ndarray) -> Evaluation:
-    """`predictions` has an entry for each group."""
-    weight, squares = tally.weight.sum(), tally.squared_error.sum()
-    risk = squares / weight
-    spread = tally.squared_loss_moment.sum() - 2 * risk * tally.loss_moment.sum() + risk**2 * tally.squared_weight.sum()
-    offsets = predictions[tally.group] - predictions[tally.group[0]]
-    offsets = offsets - (offsets @ tally.weight + tally.error.sum()) / weight
-    variation = squares + 2 * offsets @ tally.error + offsets**2 @ tally.weight
-    varies = tally.lowest.min() < tally.highest.max() and variation > 0
+def evaluate_regression(sums: ResidualSums, predictions: np.ndarray) -> Evaluation:
+    """`predictions` is (groups,)."""
+    weight = sums.weight.sum()
+    squared_error = sums.squared_error.sum()
+    risk = squared_error / weight
+    # The sum of w² (e² - risk)², multiplied out.
+    spread = sums.squared_loss_moment.sum() - 2 * risk * sums.loss_moment.sum() + risk**2 * sums.squared_weight.sum()
+
+    # A label less the mean label is its error plus its cell's offset. Starting from one prediction keeps the digits.
+    offsets = predictions[sums.group] - predictions[sums.group[0]]
+    offsets = offsets - (offsets @ sums.weight + sums.error.sum()) / weight
+    total_squares = squared_error + 2 * offsets @ sums.error + offsets**2 @ sums.weight
+    labels_vary = sums.lowest_label.min() < sums.highest_label.max() and total_squares > 0
     return _evaluation(
-        tally,
+        sums,
         risk=risk,
         riskStandardError=np.sqrt(np.maximum(spread, 0)) / weight,
         rmse=np.sqrt(risk),
-        mae=tally.absolute_error.sum() / weight,
-        r2=1 - squares / variation if varies else None,
+        mae=sums.absolute_error.sum() / weight,
+        r2=1 - squared_error / total_squares if labels_vary else None,
     )
 
 
-def _evaluation(tally: Tally, **figures: Any) -> Evaluation:
+def _evaluation(statistics: GroupStatistics, **figures: Any) -> Evaluation:
     return Evaluation(
-        rows=round(tally.rows.sum()),
-        rowsWithoutLabel=tally.rows_without_label,
-        weightCol=tally.weight_col,
-        frequencyCol=tally.frequency_col,
-        **{name: _plain(value) if isinstance(value, float) else value for name, value in figures.items()},
+        rows=round(statistics.rows.sum()),
+        rowsWithoutLabel=statistics.rows_without_label,
+        weightCol=statistics.weight_col,
+        frequencyCol=statistics.frequency_col,
+        **{name: _finite_or_none(value) if isinstance(value, float) else value for name, value in figures.items()},
     )
 
 
-def _plain(number: float) -> float | None:
+def _finite_or_none(number: float) -> float | None:
     return float(number) if math.isfinite(number) else None
 
 
@@ -179,35 +195,55 @@ def _mean(figures: list[float | None]) -> float | None:
     return _ratio(sum(defined), len(defined))
 
 
-def _risk(tally: ClassTally, cost: np.ndarray, actual: np.ndarray, scores: Scores) -> tuple[float, float]:
-    """The expected cost and its standard error. Given priors make each class a stratum of that size."""
-    shares = actual / actual.sum()
-    if scores.priors is None:
-        stratum, sizes, shares = np.zeros_like(tally.label), actual.sum(keepdims=True), np.ones(1)
+def _probability_losses(counts: ClassCounts, probabilities: np.ndarray) -> tuple[float, float]:
+    """The mean squared distance from the actual class, and the log loss. `probabilities` is (groups, classes)."""
+    is_known = counts.label < probabilities.shape[1]
+    of_actual_class = np.zeros(len(counts.label))
+    of_actual_class[is_known] = probabilities[counts.group[is_known], counts.label[is_known]]
+    distances = (probabilities**2).sum(axis=1)[counts.group] - 2 * of_actual_class + 1
+    log_losses = -np.log(np.clip(of_actual_class, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+    return np.average(distances, weights=counts.weight), np.average(log_losses, weights=counts.weight)
+
+
+def _risk(
+    counts: ClassCounts, cost: np.ndarray, class_weights: np.ndarray, priors: np.ndarray | None
+) -> tuple[float, float]:
+    """The expected cost and its standard error, from each cell's `cost`.
+
+    Given priors make each class a stratum with that share. Without them the whole table is one stratum.
+    """
+    if priors is None:
+        stratum = np.zeros_like(counts.label)
+        stratum_weights = class_weights.sum(keepdims=True)
+        shares = np.ones(1)
     else:
+        stratum = counts.label
+        stratum_weights = np.where(class_weights > 0, class_weights, 1)
         # A class without a prior keeps its share of the rows, and one without rows gives its prior up.
-        stratum, sizes = tally.label, np.where(actual > 0, actual, 1)
-        priors = np.pad(scores.priors, (0, len(tally.unseen))) * (actual > 0)
-        shares[priors > 0] = priors[priors > 0] / priors.sum() * shares[priors > 0].sum()
-    means = np.bincount(stratum, tally.weight * cost, len(sizes)) / sizes
-    deviations = (shares / sizes)[stratum] * (cost - means[stratum])
-    return shares @ means, np.sqrt(deviations**2 @ tally.squared_weight)
+        priors = np.pad(priors, (0, len(counts.unseen))) * (class_weights > 0)
+        has_prior = priors > 0
+        shares = class_weights / class_weights.sum()
+        shares[has_prior] = priors[has_prior] / priors.sum() * shares[has_prior].sum()
+    means = np.bincount(stratum, counts.weight * cost, len(shares)) / stratum_weights
+    deviations = (shares / stratum_weights)[stratum] * (cost - means[stratum])
+    return shares @ means, np.sqrt(deviations**2 @ counts.squared_weight)
 
 
-def _against_the_rest(tally: ClassTally, scores: Scores, confusion: np.ndarray, position: int) -> dict[str, Any]:
-    groups, known = scores.probabilities.shape
-    here = tally.label == position
-    found: dict[str, Any] = {"rows": round(tally.rows[here].sum()), "precision": None, "recall": 0.0}
-    found |= {"auc": None, "ks": None}
-    if position >= known:
-        return found
+def _against_the_rest(counts: ClassCounts, scores: ClassScores, confusion: np.ndarray, position: int) -> dict[str, Any]:
+    """The figures of one class, as the event, against all the others."""
+    groups, model_classes = scores.probabilities.shape
+    is_event = counts.label == position
+    figures = {"rows": round(counts.rows[is_event].sum()), "precision": None, "recall": 0.0, "auc": None, "ks": None}
+    if position >= model_classes:
+        return figures
     hits = confusion[position, position]
-    found["precision"] = _ratio(hits, confusion[:, position].sum())
-    found["recall"] = _ratio(hits, confusion[position].sum())
-    if here.any() and not here.all():
-        rank = np.unique(scores.probabilities[:, position], return_inverse=True)[1][tally.group]
-        events, others = (np.bincount(rank, tally.weight * mask, groups) for mask in (here, ~here))
+    figures["precision"] = _ratio(hits, confusion[:, position].sum())
+    figures["recall"] = _ratio(hits, confusion[position].sum())
+    if is_event.any() and not is_event.all():
+        score_ranks = np.unique(scores.probabilities[:, position], return_inverse=True)[1][counts.group]
+        events = np.bincount(score_ranks, counts.weight * is_event, groups)
+        others = np.bincount(score_ranks, counts.weight * ~is_event, groups)
         events, others = events / events.sum(), others / others.sum()
-        found["auc"] = float(events @ (np.cumsum(others) - others / 2))
-        found["ks"] = float(np.abs(np.cumsum(events - others)).max())
-    return found
+        figures["auc"] = float(events @ (np.cumsum(others) - others / 2))
+        figures["ks"] = float(np.abs(np.cumsum(events - others)).max())
+    return figures

@@ -1,85 +1,134 @@
 """The gains table: the leaves from the highest score down, beside what training saw in them."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from sparkcart.export.rules import Rules
-from sparkcart.report.tally import ClassTally, ErrorTally, Tally
+from sparkcart.export.rules import NodeRules
+from sparkcart.report.statistics import ClassCounts, GroupStatistics, ResidualSums, lacks_training_weights
 from sparkcart.tree.tree import Tree
 
 
-def gains_table(tally: Tally, training: Tally, tree: Tree, rules: Rules) -> pd.DataFrame:
-    """From tallies by leaf. The order is the model's, so that new data cannot flatter the curve."""
-    score = tree.value[:, tree.target.positive or 0]
+class _LeafSums(NamedTuple):
+    """Each array is (leaves,), in the table's order."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+    squared_weight: np.ndarray
+    outcome: np.ndarray  # the weight of the events, or the weighted sum of the labels
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.weight / self.weight.sum()
+
+    @property
+    def rates(self) -> np.ndarray:
+        return np.divide(self.outcome, self.weight, np.full(len(self.weight), np.nan), where=self.weight > 0)
+
+
+def gains_table(evaluated: GroupStatistics, training: GroupStatistics, tree: Tree, rules: NodeRules) -> pd.DataFrame:
+    """From statistics by leaf. The order is the model's, so that new data cannot flatter the curve."""
+    target = tree.target
+    score = tree.value[:, target.positive or 0]
     leaves = np.flatnonzero(tree.is_leaf)
     leaves = leaves[np.lexsort((-tree.count[leaves], -score[leaves]))]
-    rows, weight, outcome = _by_leaf(tally, tree, leaves)
-    _, training_weight, training_outcome = _by_leaf(training, tree, leaves)
-    share, training_share = weight / weight.sum(), training_weight / training_weight.sum()
 
-    regression = tree.target.is_regression
-    amount, rate = ("total", "mean") if regression else ("events", "responseRate")
-    if not regression and not tally.weight_col:
-        outcome = outcome.round().astype(np.int64)
-    # A share of a total says nothing unless the total is above 0.
-    whole = outcome.sum() if outcome.sum() > 0 else np.nan
+    sums = _sum_by_leaf(evaluated, tree, leaves)
+    training_sums = _sum_by_leaf(training, tree, leaves)
+    by_rows = lacks_training_weights(evaluated, training)
+    if by_rows:  # the tree records each leaf's rows, but its labels only with their weights
+        training_sums = training_sums._replace(weight=training_sums.rows, outcome=np.full(len(leaves), np.nan))
 
-    def measures(rows: np.ndarray, weight: np.ndarray, outcome: np.ndarray) -> dict[str, np.ndarray]:
-        rates = _rates(outcome, weight)
-        return {
-            "rows": rows,
-            **({"weight": weight} if tally.weight_col else {}),
-            "share": weight / tally.weight.sum(),
-            amount: outcome,
-            rate: rates,
-            "gain": outcome / whole,
-            "lift": rates / (whole / tally.weight.sum()),
-        }
-
-    cumulative = measures(rows.cumsum(), weight.cumsum(), outcome.cumsum())
-    named = {} if regression else {"positiveClass": tree.target.class_name(tree.target.positive or 0)}
+    running_sums = _LeafSums._make(np.cumsum(each) for each in sums)
+    cumulative = _measures(running_sums, sums, evaluated)
+    positive_class = {} if target.is_regression else {"positiveClass": target.class_name(target.positive or 0)}
     table = pd.DataFrame(
         {
             "leaf": leaves,
-            **named,
-            "prediction" if regression else "probability": score[leaves],
-            **measures(rows, weight, outcome),
+            **positive_class,
+            "prediction" if target.is_regression else "probability": score[leaves],
+            **_measures(sums, sums, evaluated),
             **{f"cumulative{name[0].upper()}{name[1:]}": values for name, values in cumulative.items()},
-            "trainingShare": training_share,
-            "trainingMean" if regression else "trainingRate": _rates(training_outcome, training_weight),
-            "psi": _stability(share, training_share, rows.sum(), tree.count[0]),
+            "trainingShare": training_sums.shares,
+            "trainingMean" if target.is_regression else "trainingRate": training_sums.rates,
+            "psi": _stability_terms(sums, training_sums),
             "description": list(map(rules.words, leaves.tolist())),
         }
     )
+
+    # The tree does not record how uneven training's weights were within a leaf, so the table's stand in for them.
+    design_effect = _design_effect(sums)
+    training_effect = 1.0 if by_rows or training.has_even_weights else design_effect
+    sampling_variance = design_effect / sums.rows.sum() + training_effect / training_sums.rows.sum()
     table.attrs = {
-        **named,
+        **positive_class,
         "psi": float(table["psi"].sum()),
-        "psiByChance": float((len(leaves) - 1) * (1 / rows.sum() + 1 / tree.count[0])),
-        "rowsWithoutLabel": tally.rows_without_label,
+        "psiByChance": float((len(leaves) - 1) * sampling_variance),
+        "rowsWithoutLabel": evaluated.rows_without_label,
     }
     return table
 
 
-def _by_leaf(tally: Tally, tree: Tree, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, weight, and the weight of the events or the weighted sum of the labels."""
-    if isinstance(tally, ErrorTally):
-        outcome = tally.weight * tree.predictions[tally.group] + tally.error
+def _sum_by_leaf(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) -> _LeafSums:
+    if isinstance(statistics, ResidualSums):
+        outcome = statistics.weight * tree.predictions[statistics.group] + statistics.error
     else:
-        assert isinstance(tally, ClassTally)
-        outcome = tally.weight * (tally.label == tree.target.positive)
-    sums = [np.bincount(tally.group, cells, len(tree))[leaves] for cells in (tally.rows, tally.weight, outcome)]
-    return sums[0].round().astype(np.int64), sums[1], sums[2]
+        assert isinstance(statistics, ClassCounts)
+        outcome = statistics.weight * (statistics.label == tree.target.positive)
+
+    def by_leaf(cells: np.ndarray) -> np.ndarray:
+        return np.bincount(statistics.group, cells, len(tree))[leaves]
+
+    return _LeafSums(
+        rows=by_leaf(statistics.rows).round().astype(np.int64),
+        weight=by_leaf(statistics.weight),
+        squared_weight=by_leaf(statistics.squared_weight),
+        outcome=by_leaf(outcome),
+    )
 
 
-def _rates(outcome: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return np.divide(outcome, weight, np.full(len(weight), np.nan), where=weight > 0)
+def _measures(sums: _LeafSums, whole: _LeafSums, statistics: GroupStatistics) -> dict[str, np.ndarray]:
+    """The columns that the table gives both for each leaf and cumulatively. `whole` adds up to the table."""
+    total_weight = whole.weight.sum()
+    total_outcome = whole.outcome.sum() if whole.outcome.sum() > 0 else np.nan  # else a share of it means nothing
+    outcome = sums.outcome * statistics.weight_unit
+
+    columns = {"rows": sums.rows}
+    if statistics.is_weighted:
+        columns["weight"] = sums.weight * statistics.weight_unit
+    columns["share"] = sums.weight / total_weight
+    if isinstance(statistics, ResidualSums):
+        columns["total"] = outcome
+        columns["mean"] = sums.rates
+    else:
+        columns["events"] = outcome if statistics.is_weighted else outcome.round().astype(np.int64)
+        columns["responseRate"] = sums.rates
+    columns["gain"] = sums.outcome / total_outcome
+    columns["lift"] = sums.rates / (total_outcome / total_weight)
+    return columns
 
 
-def _stability(share: np.ndarray, training_share: np.ndarray, rows: int, training_rows: int) -> np.ndarray:
+def _stability_terms(sums: _LeafSums, training: _LeafSums) -> np.ndarray:
     """Each leaf's term of the population stability index.
 
     An empty leaf would make it infinite, so it is given half a row, or its expected share if that is less.
     """
-    now = np.where(share > 0, share, np.minimum(0.5 / rows, training_share))
-    then = np.where(training_share > 0, training_share, np.minimum(0.5 / training_rows, share))
+    now = np.where(sums.shares > 0, sums.shares, np.minimum(0.5 / sums.rows.sum(), training.shares))
+    then = np.where(training.shares > 0, training.shares, np.minimum(0.5 / training.rows.sum(), sums.shares))
     return (now - then) * np.log(np.divide(now, then, np.ones(len(now)), where=then > 0))
+
+
+def _design_effect(sums: _LeafSums) -> float:
+    """How many times larger the weights make the index that sampling alone gives. It is 1 if they are not known.
+
+    That index is the sum of variance / share over the leaves, which without weights is (leaves - 1) / rows.
+    """
+    is_reached = sums.weight > 0
+    if is_reached.sum() < 2 or np.isnan(sums.squared_weight).any():
+        return 1.0
+    shares = sums.shares[is_reached]
+    inside = sums.squared_weight[is_reached] / sums.weight.sum() ** 2
+    outside = inside.sum() - inside
+    variances = inside * (1 - shares) ** 2 + outside * shares**2
+    return float((variances / shares).sum() * sums.rows.sum() / (is_reached.sum() - 1))

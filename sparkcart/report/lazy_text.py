@@ -1,4 +1,4 @@
-"""A pandas column of text that writes each entry when it is read."""
+"""A pandas column of text that writes each entry when it is read, for trees whose rules would not fit in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -55,8 +55,8 @@ class LazyText(ExtensionArray):
     def __setitem__(self, item: Any, value: Any) -> None:
         texts = np.asarray(self)
         texts[check_array_indexer(self, item)] = value
-        stored = self._from_sequence(texts)
-        self._write, self._keys = stored._write, stored._keys
+        written = self._from_sequence(texts)
+        self._write, self._keys = written._write, written._keys
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._entry, self._keys.tolist())

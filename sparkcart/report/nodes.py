@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.report.lazy_text import LazyText
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.routing import CUT, LEFT, ORDINAL_CUT, PRIMARY, RIGHT, SURROGATE
@@ -14,13 +14,13 @@ from sparkcart.tree.schema import Feature, Kind
 from sparkcart.tree.tree import Tree
 
 # Past either, a column of text is written as it is read.
-_MAX_STORED_NODES = 50_000
-_MAX_STORED_CHARACTERS = 30_000_000
+_MAX_EAGER_NODES = 50_000
+_MAX_EAGER_CHARACTERS = 30_000_000
 
 
 def nodes_table(tree: Tree) -> pd.DataFrame:
     """One row for each node, breadth-first. Null where a field does not apply."""
-    rules, inner = Rules(tree), ~tree.is_leaf
+    rules, inner = NodeRules(tree), ~tree.is_leaf
     is_primary = tree.conditions["role"] == PRIMARY
     primary = tree.conditions[is_primary]
     features = [tree.features[column] for column in primary["column"].tolist()]
@@ -51,9 +51,9 @@ def nodes_table(tree: Tree) -> pd.DataFrame:
         "threshold": for_splits(thresholds).astype(float if is_numeric else object),
         "gain": tree.gain,
         "improvement": tree.gain * tree.share,
-        "rule": _texts(rules.sql, len(tree)),
-        "description": _texts(rules.words, len(tree)),
-        "branch": _texts(rules.branch, len(tree)),
+        "rule": _text_column(rules.sql, len(tree)),
+        "description": _text_column(rules.words, len(tree)),
+        "branch": _text_column(rules.branch, len(tree)),
         "isLeaf": tree.is_leaf,
         "missingGoes": for_splits(missing_goes.tolist()),
         "weight": tree.weight,
@@ -95,14 +95,14 @@ def _shown_threshold(feature: Feature, form: int, threshold: Any) -> Any:
     return threshold if feature.kind is Kind.DATE else float(threshold)
 
 
-def _texts(write: Callable[[int], str], nodes: int) -> list[str] | LazyText:
+def _text_column(write: Callable[[int], str], nodes: int) -> list[str] | LazyText:
     """A rule repeats its ancestors' level lists and surrogates, so together they can be far larger than the tree."""
-    if nodes <= _MAX_STORED_NODES:
+    if nodes <= _MAX_EAGER_NODES:
         texts, characters = [], 0
         for node in range(nodes):
             texts.append(write(node))
             characters += len(texts[-1])
-            if characters > _MAX_STORED_CHARACTERS:
+            if characters > _MAX_EAGER_CHARACTERS:
                 break
         else:
             return texts

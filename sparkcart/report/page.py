@@ -1,4 +1,4 @@
-"""The HTML report, and the compact form of it that notebooks show."""
+"""The HTML report and the compact form that notebooks show: this gathers what `templates/` then lays out."""
 
 import heapq
 from functools import cache
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.report.charts import gains_chart, pruning_chart
 from sparkcart.report.evaluation import evaluate_tree, figure
 from sparkcart.report.gains import gains_table
-from sparkcart.report.tally import Tally
+from sparkcart.report.statistics import GroupStatistics, lacks_training_weights
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.tree import Tree
 
@@ -22,29 +22,39 @@ _PALETTE = ("#3b76af", "#e8833a", "#4f9d69", "#c8504f", "#8d6cb8", "#8c6249", "#
 _POSITIVE, _NEGATIVE = _PALETTE[1], "#9db9d5"
 
 
-def report_html(fitted: Fitted, tree: Tree, training: Tally, new: Tally | None, given_priors: bool) -> str:
-    """The whole page. `new` is the tally of the table that the report was asked about, if any."""
-    tallies = {"Training": training} | ({} if new is None else {"Evaluated": new})
-    evaluations = {title: evaluate_tree(tally, tree, given_priors) for title, tally in tallies.items()}
-    rules = Rules(tree)
-    gains = {title: gains_table(tally, training, tree, rules) for title, tally in tallies.items()}
-    *_, main = tallies
-    table, target = gains[main], tree.target
-    outcome = target.name if target.is_regression else f"{target.name} = {table.attrs['positiveClass']}"
+def report_html(
+    fitted: Fitted, tree: Tree, training: GroupStatistics, evaluated: GroupStatistics | None, given_priors: bool
+) -> str:
+    """The whole page. `evaluated` is from the table that the report was asked about, if any."""
+    lacks_weights = evaluated is not None and lacks_training_weights(evaluated, training)
+    samples = {} if lacks_weights else {"Training": training}
+    if evaluated is not None:
+        samples["Evaluated"] = evaluated
+    main_title = "Training" if evaluated is None else "Evaluated"
+
+    rules = NodeRules(tree)
+    evaluations = {title: evaluate_tree(sample, tree, given_priors) for title, sample in samples.items()}
+    gains = {title: gains_table(sample, training, tree, rules) for title, sample in samples.items()}
+    outcome = tree.target.name
+    if not tree.target.is_regression:
+        outcome += f" = {evaluations[main_title].positiveClass}"
     ranked = [column for column in np.argsort(-tree.importances, kind="stable") if tree.importances[column] > 0]
+    nodes = _drawn_nodes(tree, rules, np.arange(len(tree)))
+    nodes["open"] = _largest_splits(tree, _FIRST_SPLITS, _FIRST_DEPTH)
     return _render(
         "page.html",
         tree,
-        nodes=_nodes(tree, rules, np.arange(len(tree))) | {"open": _largest_splits(tree, _FIRST_SPLITS, _FIRST_DEPTH)},
+        nodes=nodes,
         summary=fitted.summary,
         alpha=fitted.alpha,
         grown_leaves=int(fitted.grown.is_leaf.sum()),
         outcome=outcome,
         bar_range=_bar_range(tree),
-        evaluations=evaluations,
-        evaluation=evaluations[main],
-        has_new=new is not None,
-        gains=table,
+        evaluation=evaluations[main_title],
+        training_figures=evaluations["Training"].figures() if len(samples) > 1 else {},
+        has_table=evaluated is not None,
+        lacks_weights=lacks_weights,
+        gains=gains[main_title],
         gains_chart=gains_chart(gains, outcome),
         pruning_chart=pruning_chart(fitted),
         importances=[(tree.features[column].name, tree.importances[column]) for column in ranked],
@@ -54,12 +64,17 @@ def report_html(fitted: Fitted, tree: Tree, training: Tally, new: Tally | None, 
 def compact_html(tree: Tree, ids: np.ndarray | None = None) -> str:
     """The tree's largest splits as a fragment that folds without a script, since notebooks may strip those."""
     splits = set(_largest_splits(tree, _COMPACT_SPLITS, _COMPACT_SPLITS))
-    steps: list[int | None] = []  # None closes a split
-    waiting: list[int | None] = [0]
-    while waiting:
-        steps.append(node := waiting.pop())
+    unfolded = splits
+    if len(splits) > 2 * _FIRST_SPLITS:
+        unfolded = set(_largest_splits(tree, _FIRST_SPLITS, _FIRST_DEPTH))
+
+    steps: list[int | None] = []  # nodes depth-first; None closes a split
+    pending: list[int | None] = [0]
+    while pending:
+        node = pending.pop()
+        steps.append(node)
         if node is not None and node in splits:
-            waiting += [None, int(tree.left[node]) + 1, int(tree.left[node])]
+            pending += [None, int(tree.left[node]) + 1, int(tree.left[node])]
     shown = [node for node in steps if node is not None]
     return _render(
         "compact.html",
@@ -67,11 +82,9 @@ def compact_html(tree: Tree, ids: np.ndarray | None = None) -> str:
         ids=range(len(tree)) if ids is None else ids,  # the builder has ids of its own
         steps=steps,
         splits=splits,
-        unfolded=splits
-        if len(splits) <= 2 * _FIRST_SPLITS
-        else set(_largest_splits(tree, _FIRST_SPLITS, _FIRST_DEPTH)),
+        unfolded=unfolded,
         places={node: place for place, node in enumerate(shown)},
-        nodes=_nodes(tree, Rules(tree), np.array(shown)),
+        nodes=_drawn_nodes(tree, NodeRules(tree), np.array(shown)),
     )
 
 
@@ -98,7 +111,9 @@ def _environment() -> Environment:
 
 
 def _percent(share: float | None) -> str:
-    return "n/a" if share is None or share != share else "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+    if share is None or np.isnan(share):
+        return "n/a"
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
 def _colours(tree: Tree) -> list[str]:
@@ -115,17 +130,17 @@ def _colours(tree: Tree) -> list[str]:
     return [f"hsl({(210 + rank * 137.5) % 360:.0f},48%,{(46, 60, 72)[rank % 3]}%)" for rank in ranks]
 
 
-def _largest_splits(tree: Tree, most: int, depth: int) -> list[int]:
-    """The inner nodes with the most rows, above `depth`. Each one's ancestors are among them."""
-    found: list[int] = []
-    waiting = [(0, 0)]
-    while waiting and len(found) < most:
-        _, node = heapq.heappop(waiting)
-        if not tree.is_leaf[node] and tree.depths[node] < depth:
-            found.append(node)
+def _largest_splits(tree: Tree, max_splits: int, max_depth: int) -> list[int]:
+    """The inner nodes with the most rows, above `max_depth`. Each one's ancestors are among them."""
+    splits: list[int] = []
+    candidates = [(0, 0)]
+    while candidates and len(splits) < max_splits:
+        _, node = heapq.heappop(candidates)
+        if not tree.is_leaf[node] and tree.depths[node] < max_depth:
+            splits.append(node)
             for child in (int(tree.left[node]), int(tree.left[node]) + 1):
-                heapq.heappush(waiting, (-tree.count[child], child))
-    return found
+                heapq.heappush(candidates, (-tree.count[child], child))
+    return splits
 
 
 def _bar_range(tree: Tree) -> tuple[float, float]:
@@ -137,7 +152,7 @@ def _bar_range(tree: Tree) -> tuple[float, float]:
     return (min(low, 0), high) if low < high else (min(tree.value.min(), 0), tree.value.max())
 
 
-def _nodes(tree: Tree, rules: Rules, nodes: np.ndarray) -> dict[str, list]:
+def _drawn_nodes(tree: Tree, rules: NodeRules, nodes: np.ndarray) -> dict[str, list]:
     """What is drawn of these nodes. A bar is a list of (colour, share); a regression's has one entry."""
     target, value = tree.target, tree.value[nodes]
     if target.is_regression:

@@ -7,35 +7,40 @@ import pyarrow.compute as pc
 from sparkcart.tree.keys import plain_levels
 from sparkcart.tree.schema import Feature, Target
 
-MOST_REASONS = 3
+_MAX_REASONS = 3
 _NOISE = 1e-9  # of the row's largest contribution
 
 
 def reasons(contributions: np.ndarray, features: list[Feature], values: list[pa.Array], target: Target) -> pa.Array:
-    """A list of sentences for each row, strongest first. `contributions` is (rows, len(features))."""
-    sizes = np.abs(contributions)
-    top = np.argsort(-sizes, axis=1, kind="stable")[:, :MOST_REASONS]
-    top_sizes = np.take_along_axis(sizes, top, axis=1)
-    counts = top_sizes > top_sizes[:, :1] * _NOISE
-    rows, columns = np.nonzero(counts)[0], top[counts]
-    offsets = pa.array(np.concatenate([[0], counts.sum(axis=1).cumsum()]), pa.int32())
+    """A list of sentences for each row, strongest first.
 
-    by_column = np.argsort(columns, kind="stable")
-    cited, starts = np.unique(columns[by_column], return_index=True)
-    facts = [
-        _facts(features[column], values[column].take(these))
-        for column, these in zip(cited, np.split(rows[by_column], starts[1:]))
-    ]
+    `contributions` is (rows, features), and `values` has each feature's column.
+    """
+    sizes = np.abs(contributions)
+    largest = np.argsort(-sizes, axis=1, kind="stable")[:, :_MAX_REASONS]
+    largest_sizes = np.take_along_axis(sizes, largest, axis=1)
+    is_reason = largest_sizes > largest_sizes[:, :1] * _NOISE
+    # From here on, arrays have an entry for each sentence, row by row.
+    rows, columns = np.nonzero(is_reason)[0], largest[is_reason]
     amounts = contributions[rows, columns]
-    sizes_told = pa.array(_rounded(np.abs(amounts))).dictionary_encode()  # few are distinct, and writing one is slow
+
+    # Values are written a column at a time, since columns differ in type, and then put back in the rows' order.
+    by_column = np.argsort(columns, kind="stable")
+    cited_columns, starts = np.unique(columns[by_column], return_index=True)
+    subjects = [
+        _subjects(features[column], values[column].take(citing_rows))
+        for column, citing_rows in zip(cited_columns, np.split(rows[by_column], starts[1:]))
+    ]
+    rounded = pa.array(_rounded(np.abs(amounts))).dictionary_encode()  # few are distinct, and writing one is slow
     sentences = pc.binary_join_element_wise(
-        pa.chunked_array(facts, pa.string()).combine_chunks().take(np.argsort(by_column)),
+        pa.chunked_array(subjects, pa.string()).combine_chunks().take(np.argsort(by_column)),
         pc.if_else(amounts > 0, "raises", "lowers"),
         f"{outcome_words(target)} by",
-        sizes_told.dictionary.cast(pa.string()).take(sizes_told.indices),
+        rounded.dictionary.cast(pa.string()).take(rounded.indices),
         " ",
     )
-    return pa.ListArray.from_arrays(offsets, sentences)
+    offsets = np.concatenate([[0], is_reason.sum(axis=1).cumsum()])
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), sentences)
 
 
 def outcome_words(target: Target) -> str:
@@ -45,7 +50,8 @@ def outcome_words(target: Target) -> str:
     return f"the probability of {target.name} = {target.class_name(target.positive or 0)}"
 
 
-def _facts(feature: Feature, values: pa.Array) -> pa.Array:
+def _subjects(feature: Feature, values: pa.Array) -> pa.Array:
+    """How each sentence starts: `age = 31`, or `a missing age`."""
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
     if pa.types.is_timestamp(values.type):

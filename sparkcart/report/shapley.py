@@ -15,173 +15,200 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkcart.compiled import inlined, kernel
-from sparkcart.tree.routing import PRIMARY, Router, node_side
+from sparkcart.tree.routing import LEFT, PRIMARY, Router, node_side
 from sparkcart.tree.tree import Tree
 
-_ROWS_TOGETHER = 128
-_STACK_CELLS = 1 << 22
+_MAX_BLOCK_ROWS = 128
+_MAX_BUFFER_CELLS = 1 << 22
 
 
-class Walk(NamedTuple):
-    """A depth-first walk, and for each node the branch that leads to it."""
+class Traversal(NamedTuple):
+    """A depth-first traversal of the tree. Arrays are (nodes,), and describe the branch into each, unless marked."""
 
-    steps: np.ndarray  # n on entering node n and ~n on leaving it; the root is in neither
+    steps: np.ndarray  # (2 * (nodes - 1),): n on entering node n and ~n on leaving it; the root is in neither
     parent: np.ndarray
     depth: np.ndarray
     side: np.ndarray
-    player: np.ndarray  # the place in `Shapley.columns` of the column that the parent splits on
+    player: np.ndarray  # the position in `Shapley.columns` of the column that the parent splits on
     earlier: np.ndarray  # the nearest ancestor that was reached by a split on that column; else the root
     proportion: np.ndarray  # of the parent's weight
-    passing: np.ndarray  # z: the product of that column's proportions so far
+    zero_fraction: np.ndarray  # z: the product of that column's proportions so far
     value: np.ndarray  # a leaf's output less the baseline; 0 in an inner node
-    points: np.ndarray
-    point_weights: np.ndarray
+    points: np.ndarray  # (points,): the values of t at which the polynomial is evaluated
+    point_weights: np.ndarray  # (points,)
+
+
+class PathBuffers(NamedTuple):
+    """Work arrays for a block of rows, with an entry for each depth of the current path.
+
+    Rows are the last axis, so that the loops over them vectorise.
+    """
+
+    sides: np.ndarray  # (depths, rows): the side that each row takes at the path's node
+    one_fractions: np.ndarray  # (depths, rows): o, for the column whose split leads to the node
+    products: np.ndarray  # (depths, points, rows): the product of all the columns' f down to the node
+    sums: np.ndarray  # (depths, points, rows): value times that product, summed over the leaves visited below it
+
+
+class _Paths(NamedTuple):
+    """What follows from walking the tree once. The first three are as in `Traversal`."""
+
+    steps: np.ndarray
+    earlier: np.ndarray
+    zero_fraction: np.ndarray
+    root_share: np.ndarray  # (nodes,): the product of all the proportions down to each node
+    max_columns: int  # on any one path
 
 
 class Shapley:
     """A tree prepared for explaining. A split counts for its own column, even where a surrogate decides it."""
 
     def __init__(self, tree: Tree) -> None:
-        primaries = tree.conditions["column"][tree.conditions["role"] == PRIMARY]
-        self.columns, players = np.unique(primaries, return_inverse=True)
-        player = np.concatenate([[0], np.repeat(players, 2)]).astype(np.int64)
-
-        # Under priors, probabilities are those of a reweighted table, so the proportions are too.
-        weight = tree.totals @ np.array(tree.target.prior_factors) if tree.target.prior_factors else tree.weight
-        pairs = np.repeat(weight[1::2] + weight[2::2], 2)
-        proportion = np.concatenate([[1], np.divide(weight[1:], pairs, np.full(len(pairs), 0.5), where=pairs > 0)])
-        steps, earlier, passing, reach, most_columns = _walk(tree, player.tolist(), proportion.tolist())
+        split_columns = tree.conditions["column"][tree.conditions["role"] == PRIMARY]
+        self.columns, split_players = np.unique(split_columns, return_inverse=True)
+        player = np.concatenate([[0], np.repeat(split_players, 2)]).astype(np.int64)
+        proportion = _proportions(tree)
+        paths = _walk_paths(tree, player.tolist(), proportion.tolist())
 
         output = tree.value[:, tree.target.positive or 0]
-        self.baseline = float(output[tree.is_leaf] @ reach[tree.is_leaf])
-        points, point_weights = np.polynomial.legendre.leggauss(max((most_columns + 1) // 2, 1))
-        self._walk = Walk(
-            steps,
-            tree.parent,
-            tree.depths,
-            (np.arange(len(tree)) + 1) % 2,
-            player,
-            earlier,
-            proportion,
-            passing,
-            np.where(tree.is_leaf, output - self.baseline, 0.0),
-            (points + 1) / 2,
-            point_weights / 2,
+        self.baseline = float(output[tree.is_leaf] @ paths.root_share[tree.is_leaf])
+        points, point_weights = np.polynomial.legendre.leggauss(max((paths.max_columns + 1) // 2, 1))
+        self._traversal = Traversal(
+            steps=paths.steps,
+            parent=tree.parent,
+            depth=tree.depths,
+            side=(np.arange(len(tree)) + 1) % 2,
+            player=player,
+            earlier=paths.earlier,
+            proportion=proportion,
+            zero_fraction=paths.zero_fraction,
+            value=np.where(tree.is_leaf, output - self.baseline, 0.0),
+            points=(points + 1) / 2,  # moved from -1..1 to 0..1
+            point_weights=point_weights / 2,
         )
 
     def contributions(self, router: Router, keys: np.ndarray) -> np.ndarray:
-        """(rows, len(columns)), from a Scorer's router and keys."""
-        rows, depth_slices, points = keys.shape[1], int(self._walk.depth[-1]) + 1, len(self._walk.points)
-        together = max(min(_ROWS_TOGETHER, rows, _STACK_CELLS // (depth_slices * points)), 1)
-        products, sums = np.ones((depth_slices, points, together)), np.zeros((depth_slices, points, together))
-        sides, follows = np.zeros((depth_slices, together)), np.ones((depth_slices, together))
-        found = np.zeros((rows, len(self.columns)))
-        for start in range(0, rows, together):
-            block, count = np.zeros((len(self.columns), together)), min(together, rows - start)
-            _explain(router, self._walk, keys, start, count, sides, follows, products, sums, block)
-            found[start : start + count] = block.T[:count]
-        return found
+        """(rows, len(columns)), from a Scorer's router and its keys, which are (inputs, rows)."""
+        rows = keys.shape[1]
+        depths = int(self._traversal.depth[-1]) + 1
+        points = len(self._traversal.points)
+        block_rows = max(min(_MAX_BLOCK_ROWS, rows, _MAX_BUFFER_CELLS // (depths * points)), 1)
+        buffers = PathBuffers(
+            sides=np.zeros((depths, block_rows)),
+            one_fractions=np.ones((depths, block_rows)),
+            products=np.ones((depths, points, block_rows)),
+            sums=np.zeros((depths, points, block_rows)),
+        )
+        contributions = np.zeros((rows, len(self.columns)))
+        for start in range(0, rows, block_rows):
+            block = np.zeros((len(self.columns), min(block_rows, rows - start)))
+            _explain_block(router, self._traversal, keys, start, buffers, block)
+            contributions[start : start + block_rows] = block.T
+        return contributions
 
 
-def _walk(
-    tree: Tree, player: list[int], proportion: list[float]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
-    """`steps`, `earlier` and `passing`; each node's share of the root; the most columns on one path."""
+def _proportions(tree: Tree) -> np.ndarray:
+    """(nodes,): each node's share of its parent's weight."""
+    # Under priors, probabilities are those of a reweighted table, so the proportions are too.
+    weight = tree.totals @ np.array(tree.target.prior_factors) if tree.target.prior_factors else tree.weight
+    with_sibling = np.repeat(weight[1::2] + weight[2::2], 2)
+    shares = np.divide(weight[1:], with_sibling, np.full(len(with_sibling), 0.5), where=with_sibling > 0)
+    return np.concatenate([[1], shares])
+
+
+def _walk_paths(tree: Tree, player: list[int], proportion: list[float]) -> _Paths:
     left, parent = tree.left.tolist(), tree.parent.tolist()
-    steps, earlier, passing, reach = [], [0] * len(left), [1.0] * len(left), [1.0] * len(left)
-    latest = [0] * (max(player) + 1)
-    columns = most_columns = 0
-    waiting = [] if left[0] < 0 else [2, 1]
-    while waiting:
-        steps.append(node := waiting.pop())
-        if node < 0:
-            latest[player[~node]] = earlier[~node]
-            columns -= earlier[~node] == 0
+    steps = []
+    earlier = [0] * len(tree)
+    zero_fraction = [1.0] * len(tree)
+    root_share = [1.0] * len(tree)
+    latest = [0] * (max(player) + 1)  # by player, the deepest node of the current path that its split leads to
+    columns = max_columns = 0
+    pending = [] if left[0] < 0 else [2, 1]
+    while pending:
+        step = pending.pop()
+        steps.append(step)
+        if step < 0:
+            node = ~step
+            latest[player[node]] = earlier[node]
+            columns -= earlier[node] == 0
             continue
-        earlier[node], latest[player[node]] = latest[player[node]], node
-        passing[node] = passing[earlier[node]] * proportion[node]
-        reach[node] = reach[parent[node]] * proportion[node]
+        node = step
+        earlier[node] = latest[player[node]]
+        latest[player[node]] = node
+        zero_fraction[node] = zero_fraction[earlier[node]] * proportion[node]
+        root_share[node] = root_share[parent[node]] * proportion[node]
         columns += earlier[node] == 0
-        most_columns = max(most_columns, columns)
-        waiting += [~node] if left[node] < 0 else [~node, left[node] + 1, left[node]]
-    return np.array(steps, np.int64), np.array(earlier, np.int64), np.array(passing), np.array(reach), most_columns
+        max_columns = max(max_columns, columns)
+        pending += [~node] if left[node] < 0 else [~node, left[node] + 1, left[node]]
+    return _Paths(
+        steps=np.array(steps, np.int64),
+        earlier=np.array(earlier, np.int64),
+        zero_fraction=np.array(zero_fraction),
+        root_share=np.array(root_share),
+        max_columns=max_columns,
+    )
 
 
 @kernel
-def _explain(
-    router: Router,
-    walk: Walk,
-    keys: np.ndarray,
-    start: int,
-    count: int,
-    sides: np.ndarray,
-    follows: np.ndarray,
-    products: np.ndarray,
-    sums: np.ndarray,
-    found: np.ndarray,
+def _explain_block(
+    router: Router, traversal: Traversal, keys: np.ndarray, start: int, buffers: PathBuffers, contributions: np.ndarray
 ) -> None:
-    # Each work array has an entry for each depth of the current path. Rows are innermost, so the loops vectorise.
-    for step in walk.steps:
-        node = step if step >= 0 else ~step
-        depth = walk.depth[node]
-        before, now = follows[walk.depth[walk.earlier[node]]], follows[depth]
+    """Adds to `contributions` (players, rows) for the rows of `keys` (inputs, all rows) from `start` on."""
+    rows = contributions.shape[1]
+    for step in traversal.steps:
         if step < 0:
-            _leave(walk, node, count, before, now, sums[depth], sums[depth - 1], found[walk.player[node]])
+            _leave(traversal, ~step, buffers, contributions[traversal.player[~step]])
             continue
-        chosen = sides[depth - 1]
-        if walk.side[node] == 0:
-            parent = walk.parent[node]
-            for row in range(count):
-                chosen[row] = node_side(router, parent, keys, start + row)
-        side = np.float64(walk.side[node])
-        for row in range(count):
-            now[row] = before[row] if chosen[row] == side else 0.0
-        _enter(walk, node, count, before, now, products[depth - 1], products[depth], sums[depth])
+        if traversal.side[step] == LEFT:  # the right child reuses these
+            parent = traversal.parent[step]
+            sides = buffers.sides[traversal.depth[parent]]
+            for row in range(rows):
+                sides[row] = node_side(router, parent, keys, start + row)
+        _enter(traversal, step, buffers, rows)
 
 
 @inlined
-def _enter(
-    walk: Walk,
-    node: int,
-    count: int,
-    before: np.ndarray,
-    now: np.ndarray,
-    above: np.ndarray,
-    products: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Replaces the column's factor in the product. `before` and `now` are its o without and with this split."""
-    z, z_before = walk.passing[node], walk.passing[walk.earlier[node]]
-    gone, value = walk.proportion[node], walk.value[node]
-    for point in range(len(walk.points)):
-        t = walk.points[point]
+def _enter(traversal: Traversal, node: int, buffers: PathBuffers, rows: int) -> None:
+    """Extends the path to `node`: updates its column's o, and replaces that column's factor in the product."""
+    depth, earlier = traversal.depth[node], traversal.earlier[node]
+    o, o_before = buffers.one_fractions[depth], buffers.one_fractions[traversal.depth[earlier]]
+    z, z_before = traversal.zero_fraction[node], traversal.zero_fraction[earlier]
+    sides, side = buffers.sides[depth - 1], np.float64(traversal.side[node])
+    for row in range(rows):
+        o[row] = o_before[row] if sides[row] == side else 0.0
+
+    # The new factor over the old one has three values: for a row that left the path at an earlier split on the
+    # column, one that leaves it here, and one that stays. Multiplying by o picks among them without a branch.
+    if_gone, value = traversal.proportion[node], traversal.value[node]
+    for point in range(len(traversal.points)):
+        t = traversal.points[point]
         factor_before = z_before * (1 - t) + t
-        stays, parts = (z * (1 - t) + t) / factor_before, z * (1 - t) / factor_before
-        inherited, product, total = above[point], products[point], sums[point]
-        for row in range(count):
-            reached = inherited[row] * (gone + before[row] * (parts - gone) + now[row] * (stays - parts))
-            product[row] = reached
-            total[row] = reached * value
+        if_leaves = z * (1 - t) / factor_before
+        if_stays = (z * (1 - t) + t) / factor_before
+        parent_products = buffers.products[depth - 1, point]
+        products, sums = buffers.products[depth, point], buffers.sums[depth, point]
+        for row in range(rows):
+            ratio = if_gone + o_before[row] * (if_leaves - if_gone) + o[row] * (if_stays - if_leaves)
+            product = parent_products[row] * ratio
+            products[row] = product
+            sums[row] = product * value
 
 
 @inlined
-def _leave(
-    walk: Walk,
-    node: int,
-    count: int,
-    before: np.ndarray,
-    now: np.ndarray,
-    sums: np.ndarray,
-    above: np.ndarray,
-    found: np.ndarray,
-) -> None:
-    """Credits the leaves below with (o - z) / f, less what the column's earlier split will credit them with."""
-    z, z_before = walk.passing[node], walk.passing[walk.earlier[node]]
-    for point in range(len(walk.points)):
-        t, weight = walk.points[point], walk.point_weights[point]
+def _leave(traversal: Traversal, node: int, buffers: PathBuffers, contributions: np.ndarray) -> None:
+    """Adds the leaves below `node` to its column's `contributions`, which is (rows,), and to its parent's sums.
+
+    Each is credited with (o - z) / f, less what the column's earlier split will credit it with.
+    """
+    depth, earlier = traversal.depth[node], traversal.earlier[node]
+    o, o_before = buffers.one_fractions[depth], buffers.one_fractions[traversal.depth[earlier]]
+    z, z_before = traversal.zero_fraction[node], traversal.zero_fraction[earlier]
+    for point in range(len(traversal.points)):
+        t, weight = traversal.points[point], traversal.point_weights[point]
         credit = weight * ((1 - z) / (z * (1 - t) + t) + 1 / (1 - t))
         credit_before = weight * ((1 - z_before) / (z_before * (1 - t) + t) + 1 / (1 - t))
-        total, inherited = sums[point], above[point]
-        for row in range(count):
-            found[row] += total[row] * (now[row] * credit - before[row] * credit_before)
-            inherited[row] += total[row]
+        sums, parent_sums = buffers.sums[depth, point], buffers.sums[depth - 1, point]
+        for row in range(len(contributions)):
+            contributions[row] += sums[row] * (o[row] * credit - o_before[row] * credit_before)
+            parent_sums[row] += sums[row]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.export.words import condition_text, counted, name_text, number_text, prediction_text
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.routing import LEFT
@@ -14,11 +14,12 @@ _MAX_INDENT = 40  # deeper nodes give their depth as a number, so the text grows
 _MAX_CLASSES = 6  # with more, a node names its likeliest few
 _LIKELIEST = 3
 _MAX_PATH_ROWS = 30
+_MAX_SPLITS = 200
 
 
 def debug_string(tree: Tree) -> str:
     """Depth-first, one line for each node: its id, the step to it, its rows and its prediction."""
-    rules, target = Rules(tree), tree.target
+    rules, target = NodeRules(tree), tree.target
     if target.is_regression:
         legend = "mean (standard deviation)"
     elif len(target.classes) > _MAX_CLASSES:
@@ -26,25 +27,27 @@ def debug_string(tree: Tree) -> str:
     else:
         legend = f"prediction (shares of {', '.join(_class_names(tree))})"
     lines = [_headline(tree), f"id) rule: rows, {legend}; * marks a leaf"]
-    lines += ["Each prediction is the class of least expected cost, not the likeliest."] * bool(target.costs)
+    if target.costs:
+        lines.append("Each prediction is the class of least expected cost, not the likeliest.")
     lines += ["A missing value or new level that no rule names follows the larger child.", ""]
     for node in _depth_first(tree):
         depth = int(tree.depths[node])
-        indent = "  " * min(depth, _MAX_INDENT) + f"[depth {depth}] " * (depth > _MAX_INDENT)
-        lines.append(f"{indent}{node}) {rules.branch(node)}: {_outcome(tree, node)}{' *' * int(tree.is_leaf[node])}")
+        indent = "  " * depth if depth <= _MAX_INDENT else "  " * _MAX_INDENT + f"[depth {depth}] "
+        leaf_mark = " *" if tree.is_leaf[node] else ""
+        lines.append(f"{indent}{node}) {rules.branch(node)}: {_node_outcome(tree, node)}{leaf_mark}")
     return "\n".join(lines) + "\n"
 
 
-def summary(fitted: Fitted, max_splits: int | None = 200) -> str:
-    """What the fit saw, chose and cost, and the first `max_splits` splits with their rivals (all, if None)."""
+def summary(fitted: Fitted) -> str:
+    """What the fit saw, chose and cost, and the first splits with their runner-ups and surrogates."""
     tree = fitted.tree
     sections = [
         [_headline(tree)],
-        _data(fitted),
-        _importances(tree),
-        _pruning(fitted),
-        _splits(tree, max_splits),
-        _phases(fitted),
+        _data_section(fitted),
+        _importance_section(tree),
+        _pruning_section(fitted),
+        _splits_section(tree),
+        _time_section(fitted),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
 
@@ -71,7 +74,7 @@ def _class_names(tree: Tree) -> list[str]:
     return [name_text(tree.target.class_name(position)) for position in range(len(tree.target.classes))]
 
 
-def _outcome(tree: Tree, node: int) -> str:
+def _node_outcome(tree: Tree, node: int) -> str:
     shares = tree.value[node]
     if tree.target.is_regression:
         detail = number_text(max(tree.variance[node], 0.0) ** 0.5)
@@ -87,16 +90,16 @@ def _share(share: float) -> str:
     return f"{share:.2g}" if 0 < share < 0.001 else f"{share:.3f}"  # a rare event's rate must not read as zero
 
 
-def _data(fitted: Fitted) -> list[str]:
-    seen, tree = fitted.summary, fitted.tree
-    lines = ["Data", f"  {counted(seen.rows, 'row')}, {counted(len(tree.features), 'input column')}"]
-    if seen.rows_without_label:
-        lines.append(f"  Left out {counted(seen.rows_without_label, 'row')} without a label")
-    lines += [f"  Left out column {name_text(name)}: {reason}" for name, reason in seen.excluded_columns.items()]
-    if seen.duplicate_share:
+def _data_section(fitted: Fitted) -> list[str]:
+    facts, tree = fitted.summary, fitted.tree
+    lines = ["Data", f"  {counted(facts.rows, 'row')}, {counted(len(tree.features), 'input column')}"]
+    if facts.rows_without_label:
+        lines.append(f"  Left out {counted(facts.rows_without_label, 'row')} without a label")
+    lines += [f"  Left out column {name_text(name)}: {reason}" for name, reason in facts.excluded_columns.items()]
+    if facts.duplicate_share:
         lines.append(
-            f"  {100 * seen.duplicate_share:.3g}% of the rows repeat another, and count as independent observations; "
-            "if they are copies, set groupCol"
+            f"  About {100 * facts.duplicate_share:.3g}% of the rows are copies of another; "
+            "validation kept each row and its copies in one fold"
         )
     if not tree.target.is_regression:
         names = _class_names(tree)
@@ -106,7 +109,7 @@ def _data(fitted: Fitted) -> list[str]:
     return lines
 
 
-def _importances(tree: Tree) -> list[str]:
+def _importance_section(tree: Tree) -> list[str]:
     shares = tree.importances
     used = [column for column in np.argsort(-shares, kind="stable") if shares[column] > 0]
     lines = [f"  {shares[column]:6.1%}  {name_text(tree.features[column].name)}" for column in used]
@@ -115,16 +118,18 @@ def _importances(tree: Tree) -> list[str]:
     return ["Importance", *lines] if used else []
 
 
-def _pruning(fitted: Fitted) -> list[str]:
-    seen, path, chosen = fitted.summary, fitted.path, fitted.step
+def _pruning_section(fitted: Fitted) -> list[str]:
+    facts, path, chosen = fitted.summary, fitted.path, fitted.step
     how = {
-        "cv": f"chosen by {seen.folds}-fold cross-validation",
+        "cv": f"chosen by {facts.folds}-fold cross-validation",
         "holdout": "chosen on held-out rows",
         "ccpAlpha": f"at the given alpha of {number_text(fitted.alpha or 0.0)}",
         "none": "none",
-    }[seen.pruning]
-    loss = "squared error" if fitted.tree.target.is_regression else seen.pruning_loss
-    lines = [f"Pruning: {how}; loss: {loss}" + f"; shrinkage: {number_text(seen.shrinkage)}" * (seen.shrinkage > 0)]
+    }[facts.pruning]
+    loss = "squared error" if fitted.tree.target.is_regression else facts.pruning_loss
+    lines = [f"Pruning: {how}; loss: {loss}"]
+    if facts.shrinkage > 0:
+        lines[0] += f"; shrinkage: {number_text(facts.shrinkage)}"
 
     steps = len(path.alpha)
     shown = set(range(steps))
@@ -135,25 +140,27 @@ def _pruning(fitted: Fitted) -> list[str]:
     if not np.isnan(path.validation_risk).all():
         columns |= {"validation risk": path.validation_risk, "standard error": path.standard_error}
     order = sorted(shown, reverse=True)
-    header, *rows = _aligned([list(columns), *([number_text(c[step]) for c in columns.values()] for step in order)])
-    lines += [header, *(row + "  <- chosen" * (step == chosen) for step, row in zip(order, rows))]
+    cells = [[number_text(column[step]) for column in columns.values()] for step in order]
+    header, *rows = _aligned([list(columns), *cells])
+    rows[order.index(chosen)] += "  <- chosen"
+    lines += [header, *rows]
     if len(shown) < steps:
         lines.append(f"  {len(shown)} of {steps:,} subtrees; pruningPath() has them all")
     return lines
 
 
-def _splits(tree: Tree, max_splits: int | None) -> list[str]:
-    inner, rules = np.flatnonzero(~tree.is_leaf).tolist(), Rules(tree)
+def _splits_section(tree: Tree) -> list[str]:
+    inner, rules = np.flatnonzero(~tree.is_leaf).tolist(), NodeRules(tree)
     lines = ["Splits (runner-ups and surrogates give what they send left)"] if inner else []
-    for node in inner[:max_splits]:
+    for node in inner[:_MAX_SPLITS]:
         split, left = tree.split(node), int(tree.left[node])
         lines += [
             "",
-            f"Node {node}: {_outcome(tree, node)}",
+            f"Node {node}: {_node_outcome(tree, node)}",
             f"  Rule: {rules.words(node)}",
             f"  Gain {number_text(tree.gain[node])}, improvement {number_text(tree.gain[node] * tree.share[node])}",
-            f"  Left:  {left}) {rules.branch(left)}: {_outcome(tree, left)}",
-            f"  Right: {left + 1}) {rules.branch(left + 1)}: {_outcome(tree, left + 1)}",
+            f"  Left:  {left}) {rules.branch(left)}: {_node_outcome(tree, left)}",
+            f"  Right: {left + 1}) {rules.branch(left + 1)}: {_node_outcome(tree, left + 1)}",
         ]
         if split.runner_ups:
             lines.append("  Runner-ups:")
@@ -165,12 +172,12 @@ def _splits(tree: Tree, max_splits: int | None) -> list[str]:
                 for c in split.surrogates
             ]
             lines.append(f"    otherwise {'left' if split.default_side == LEFT else 'right'}")
-    if max_splits is not None and len(inner) > max_splits:
-        lines += ["", f"{counted(len(inner) - max_splits, 'more split')}; nodes() has them all"]
+    if len(inner) > _MAX_SPLITS:
+        lines += ["", f"{counted(len(inner) - _MAX_SPLITS, 'more split')}; nodes() has them all"]
     return lines
 
 
-def _phases(fitted: Fitted) -> list[str]:
+def _time_section(fitted: Fitted) -> list[str]:
     rows = [
         [p.name, f"{p.seconds:.2f}", str(p.passes), f"{p.bytes_read / 1e6:,.1f}", f"{p.bytes_to_driver / 1e6:,.1f}"]
         for p in fitted.summary.phases

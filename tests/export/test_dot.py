@@ -7,7 +7,7 @@ from lxml import etree
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.dot import to_dot
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.export.words import prediction_text
 from tests.export.trees import variety
 from tests.random_trees import random_tree
@@ -28,7 +28,7 @@ def without_spaces(text):
 
 @pytest.mark.parametrize("tree", variety(6))
 def test_graphviz_draws_every_node_and_branch_as_written(tree):
-    found, rules = drawn(to_dot(tree)), Rules(tree)
+    found, rules = drawn(to_dot(tree)), NodeRules(tree)
     assert len(found) == 2 * len(tree) - 1
     for node in range(len(tree)):
         assert found[str(node)][0] == f"predict {prediction_text(tree, node)}"

@@ -7,7 +7,7 @@ import pytest
 import sqlglot
 
 from sparkcart.export import rules as rules_module
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.export.words import condition_text, threshold_text
 from sparkcart.tree import routing as r
 from sparkcart.tree.schema import Feature, Kind
@@ -28,7 +28,7 @@ def memberships(tree, rows):
 
 
 def conditions(tree):
-    return [f"({rule}) IS TRUE" for rule in map(Rules(tree).sql, range(len(tree)))]
+    return [f"({rule}) IS TRUE" for rule in map(NodeRules(tree).sql, range(len(tree)))]
 
 
 def test_spark_finds_each_row_in_the_nodes_of_its_path_and_no_others(in_spark):
@@ -48,7 +48,7 @@ def test_rules_hold_when_splits_keep_returning_to_a_column(in_duckdb, seed):
 
 def test_ranges_merge():
     cuts = [(0, Decimal("40.5"), r.LEFT), (0, Decimal(20), r.RIGHT), (0, Decimal(30), r.RIGHT)]
-    rules = Rules(shaped([1, 3, -1, -1, 5, -1, -1], [AGE], cuts))
+    rules = NodeRules(shaped([1, 3, -1, -1, 5, -1, -1], [AGE], cuts))
     assert (rules.sql(0), rules.words(0)) == ("TRUE", "all rows")
     assert (rules.sql(5), rules.words(5)) == ("`age` > 20 AND `age` <= 30", "20 < age <= 30")
     assert rules.sql(6) == "(`age` > 30 AND `age` <= 40.5) OR `age` IS NULL"
@@ -57,7 +57,7 @@ def test_ranges_merge():
 
 def test_only_levels_that_can_reach_a_node_are_named():
     splits = [(0, ([0, 1, 2], [3, 4, 5]), r.RIGHT), (0, ([0], [1, 2]), r.RIGHT), (0, ([3, 4], [5]), r.LEFT)]
-    rules = Rules(shaped([1, 3, 5, -1, -1, -1, -1], [CITY], splits))
+    rules = NodeRules(shaped([1, 3, 5, -1, -1, -1, -1], [CITY], splits))
     assert [(rules.sql(node), rules.words(node)) for node in (3, 4, 5, 6)] == [
         ("`city` = 'a'", "city is a"),
         ("`city` IN ('b', 'c')", "city in {b, c}"),
@@ -69,7 +69,7 @@ def test_only_levels_that_can_reach_a_node_are_named():
 
 def test_a_deep_rule_stays_short():
     tree, _ = staircase(5000)
-    assert Rules(tree).words(len(tree) - 2) == "4998.5 < x <= 4999.5"
+    assert NodeRules(tree).words(len(tree) - 2) == "4998.5 < x <= 4999.5"
 
 
 def test_forgetting_paths_changes_nothing(monkeypatch):

@@ -10,10 +10,10 @@ from sqlglot import exp
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.dialects import DIALECTS
-from sparkcart.export.predicates import Predicates
-from sparkcart.export.rules import Rules
+from sparkcart.export.predicates import SqlConditions
+from sparkcart.export.rules import NodeRules
 from sparkcart.export.sql import to_sql
-from sparkcart.export.values import Values
+from sparkcart.export.values import ValueSet
 from sparkcart.tree.routing import LEFT
 from sparkcart.tree.schema import Feature, Kind
 from tests.export.trees import ALL_COLUMNS, ODD_TEXTS, SLOTS, many_levels, shaped, slot_rows, staircase, stump, variety
@@ -83,7 +83,7 @@ def test_spark_reads_dense_and_sparse_vectors(spark):
     ]
     leaves = tree.leaves(rows).tolist()
     frame = spark.createDataFrame([(vector,) for vector in vectors], ["v0"])
-    found = frame.selectExpr(to_sql(tree, output="leaf"), f"({Rules(tree).sql(leaves[0])}) IS TRUE").collect()
+    found = frame.selectExpr(to_sql(tree, output="leaf"), f"({NodeRules(tree).sql(leaves[0])}) IS TRUE").collect()
     assert [tuple(row) for row in found] == [(leaf, leaf == leaves[0]) for leaf in leaves]
 
 
@@ -115,10 +115,10 @@ def test_warehouse_text_is_read_back_whole(dialect):
 
 
 def test_nan_fails_every_comparison_in_bigquery():
-    write = Predicates([X], DIALECTS["bigquery"], {0: "x"}).values
-    assert write(0, Values(-1, False, low=1.0)).text == "x > 1.0"
-    assert write(0, Values(-1, True, low=1.0)).text == "x > 1.0 OR x IS NULL OR IS_NAN(x)"
-    assert write(0, Values(-1, False)).text == "x IS NOT NULL AND NOT IS_NAN(x)"
+    write = SqlConditions([X], DIALECTS["bigquery"], {0: "x"}).values
+    assert write(0, ValueSet(-1, False, low=1.0)).text == "x > 1.0"
+    assert write(0, ValueSet(-1, True, low=1.0)).text == "x > 1.0 OR x IS NULL OR IS_NAN(x)"
+    assert write(0, ValueSet(-1, False)).text == "x IS NOT NULL AND NOT IS_NAN(x)"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.classification import OneVsRest, OneVsRestModel
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClassificationEvaluator, RegressionEvaluator
 from pyspark.ml.feature import IndexToString, StringIndexer, VectorAssembler
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder, TrainValidationSplit
@@ -50,6 +51,16 @@ def test_an_mllib_pipeline_takes_the_tree_in_place_of_its_own(table, tmp_path):
     scored = PipelineModel.load(str(tmp_path / "pipeline")).transform(named)
     assert all(row.choice == row.predicted for row in scored.collect())
     assert MulticlassClassificationEvaluator(metricName="logLoss").evaluate(scored) < 1e-9
+
+
+def test_one_vs_rest_passes_on_its_weights_and_is_saved(spark, tmp_path):
+    rows = [(0.0, 0.0, 1.0)] * 3 + [(0.0, 1.0, 10.0)] + [(1.0, 2.0, 1.0)] * 5
+    df = spark.createDataFrame(rows, "x double, kind double, w double").coalesce(1)
+    df = VectorAssembler(inputCols=["x"], outputCol="inputs").transform(df)
+    tree = CARTClassifier(pruning="none", minInstancesPerNode=1)
+    OneVsRest(classifier=tree, labelCol="kind", featuresCol="inputs", weightCol="w").fit(df).save(str(tmp_path / "m"))
+    scored = OneVsRestModel.load(str(tmp_path / "m")).transform(df.drop("w"))
+    assert [row.prediction for row in scored.collect()] == [1] * 4 + [2] * 5
 
 
 def test_a_failed_shared_fit_reaches_everyone_who_asks(table):

@@ -4,8 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pyspark.ml.param import Param, shared
 
-from sparkcart import CARTClassifier, CARTRegressor, SparkCartError
+from sparkcart import (
+    CARTClassificationModel,
+    CARTClassifier,
+    CARTEvaluator,
+    CARTRegressionModel,
+    CARTRegressor,
+    SparkCartError,
+)
 from sparkcart.settings import ClassifierSettings, RegressorSettings
 
 KINDS = [(CARTClassifier, ClassifierSettings), (CARTRegressor, RegressorSettings)]
@@ -42,6 +50,19 @@ def test_bad_values_are_refused_and_change_nothing(act, words):
     with pytest.raises(SparkCartError, match=words):
         act(tree)
     assert tree.settings == ClassifierSettings(maxDepth=4)
+
+
+@pytest.mark.parametrize(
+    "kind", [CARTClassifier, CARTRegressor, CARTClassificationModel, CARTRegressionModel, CARTEvaluator]
+)
+def test_a_class_has_sparks_mixin_for_each_shared_param_and_no_other(kind):
+    mixins = {name[3].lower() + name[4:]: mixin for name, mixin in vars(shared).items() if name.startswith("Has")}
+    inherited = {param for param, mixin in mixins.items() if issubclass(kind, mixin)}
+    assert (
+        inherited
+        == {param for param in mixins if isinstance(getattr(kind, param, None), Param)}
+        >= {"labelCol", "weightCol"}
+    )
 
 
 def test_copies_and_other_estimators_are_independent():

@@ -9,14 +9,14 @@ from sklearn import metrics
 
 from sparkcart import SparkCartError
 from sparkcart.report.evaluation import evaluate_tree
-from sparkcart.report.tally import label_positions, training_tally
+from sparkcart.report.statistics import label_positions, training_statistics
 from sparkcart.tree.schema import Target
 from tests.random_trees import random_tree
-from tests.report.tallied import sample, tallied
+from tests.report.row_statistics import row_statistics, sample
 
 
 def evaluated(tree, *rows, priors=False):
-    return evaluate_tree(tallied(tree, *rows), tree, priors)
+    return evaluate_tree(row_statistics(tree, *rows), tree, priors)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -90,6 +90,15 @@ def test_a_class_without_rows_plays_no_part():
     assert evaluated(three, *sample(two)) == evaluated(two, *sample(two))
 
 
+def test_a_model_that_saw_only_zeros_is_evaluated_on_both_classes():
+    only_zeros = np.array([[1.0, 0.0]])
+    tree = replace(random_tree(0, 0, (0, 1)), totals=9 * only_zeros, count=np.array([9]), value=only_zeros)
+    tree = replace(tree, label=np.array([0]))
+    figures = evaluated(tree, [0] * 4, [0, 0, 0, 1])
+    assert (figures.accuracy, figures.brier, figures.auc, figures.unseenClasses) == (0.75, 0.25, 0.5, ["1"])
+    assert evaluated(tree, [0, 0], [0, 0]).auc is None
+
+
 def test_undefined_figures_are_none():
     assert evaluated(random_tree(1, 1), [1, 2], ["yes", "yes"]).auc is None
     assert evaluated(random_tree(1, 1, ()), [1, 2, 2], [0.1] * 3).r2 is None
@@ -109,7 +118,15 @@ def test_training_figures_come_from_the_tree():
     counts = (tree.totals * tree.is_leaf[:, None]).astype(int).ravel()
     leaves, labels = np.divmod(np.repeat(np.arange(len(counts)), counts), 2)
     expected = evaluated(tree, leaves, np.array(tree.target.classes)[labels].tolist())
-    assert evaluate_tree(training_tally(tree, False, None), tree, False).figures() == expected.figures()
+    assert evaluate_tree(training_statistics(tree, False, None), tree, False).figures() == expected.figures()
+
+
+def test_float_and_double_labels_are_the_same_classes():
+    doubles = (0.1, 0.2, 0.3)
+    floats = tuple(np.float32(doubles).tolist())
+    for target, labels in ((Target("y", "double", doubles), floats), (Target("y", "float", floats), doubles)):
+        positions, unseen = label_positions([*labels, 0.5], target)
+        assert (positions.tolist(), unseen) == ([0, 1, 2, 3], ("0.5",))
 
 
 def test_numeric_labels_match_by_value():

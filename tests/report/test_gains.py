@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.report.gains import gains_table
-from sparkcart.report.tally import training_tally
+from sparkcart.report.statistics import training_statistics
 from tests.random_trees import random_tree
-from tests.report.tallied import sample, tallied
+from tests.report.row_statistics import row_statistics, sample
 
 
 def gains(tree, *rows):
-    training = training_tally(tree, False, None)
-    return gains_table(tallied(tree, *rows) if rows else training, training, tree, Rules(tree))
+    training = training_statistics(tree, False, None)
+    return gains_table(row_statistics(tree, *rows) if rows else training, training, tree, NodeRules(tree))
 
 
 def test_gains_agree_with_a_group_by():
@@ -38,7 +38,7 @@ def test_training_is_stable_against_itself():
     tree = random_tree(2)
     table = gains(tree)
     assert (table.rows.sum(), table.events.sum(), table.attrs["psi"]) == (tree.count[0], tree.totals[0, 1], 0)
-    assert table.description.tolist() == [Rules(tree).words(leaf) for leaf in table.leaf]
+    assert table.description.tolist() == [NodeRules(tree).words(leaf) for leaf in table.leaf]
 
 
 def test_chance_is_the_index_of_two_samples_from_one_population():
@@ -47,6 +47,25 @@ def test_chance_is_the_index_of_two_samples_from_one_population():
     now, then = (random.multinomial(rows, shares, 500) / rows for rows in (900, training_rows))
     simulated = ((now - then) * np.log(now / then)).sum(1).mean()
     assert gains(tree, *sample(tree, 900)).attrs["psiByChance"] == pytest.approx(simulated, rel=0.1)
+
+
+def test_chance_allows_for_uneven_weights():
+    random, class_weights = np.random.default_rng(0), np.array([1.0, 20.0])
+    tree = random_tree(2, 6)
+    tree = replace(tree, totals=tree.totals * 50 * class_weights, count=tree.count * 50)
+    leaves = np.flatnonzero(tree.is_leaf)
+    cell_shares = (tree.totals[leaves] / class_weights).ravel() / tree.count[0]
+
+    def weighted_shares(rows):
+        weights = random.multinomial(rows, cell_shares, 2000).reshape(2000, -1, 2) @ class_weights
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    now, then = weighted_shares(5000), weighted_shares(tree.count[0])
+    simulated = ((now - then) * np.log(now / then)).sum(1).mean()
+    leaf, label = np.divmod(random.choice(len(cell_shares), 5000, p=cell_shares), 2)
+    table = gains(tree, leaves[leaf], np.array(["no", "yes"])[label].tolist(), class_weights[label])
+    assert table.attrs["psiByChance"] == pytest.approx(simulated, rel=0.1)
+    assert simulated > 1.3 * (len(leaves) - 1) * (1 / 5000 + 1 / tree.count[0])
 
 
 def test_an_empty_leaf_stays_in_the_table_with_a_finite_index():

@@ -40,17 +40,17 @@ def test_thresholds_are_floats_or_dates():
 
 
 def test_huge_rules_are_all_there_in_little_memory(monkeypatch):
-    monkeypatch.setattr(nodes_module, "_MAX_STORED_CHARACTERS", 1_000_000)
+    monkeypatch.setattr(nodes_module, "_MAX_EAGER_CHARACTERS", 1_000_000)
     nodes = nodes_table(many_levels(50_000, 1000)[0])
     assert nodes.memory_usage(deep=True).sum() < 2_000_000
     assert nodes.rule.iloc[-1].count("'level ") == 25_000
     assert "... 24,992 more" in nodes.description.iloc[-1]
 
 
-def test_text_written_on_demand_acts_like_stored_text(monkeypatch):
+def test_text_written_on_demand_acts_like_ordinary_text(monkeypatch):
     tree = random_tree(2)
     stored = nodes_table(tree)
-    monkeypatch.setattr(nodes_module, "_MAX_STORED_NODES", 0)
+    monkeypatch.setattr(nodes_module, "_MAX_EAGER_NODES", 0)
     lazy = nodes_table(tree)
     assert lazy.rule.dtype != stored.rule.dtype
     uses = [

@@ -5,22 +5,22 @@ import lxml.html
 import numpy as np
 import pytest
 
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.report.charts import pruning_chart
 from sparkcart.report.page import compact_html, report_html
-from sparkcart.report.tally import training_tally
+from sparkcart.report.statistics import training_statistics
 from sparkcart.tree.fitted import PruningPath
 from tests.ml.made_models import bushy_tree, made_fit
 from tests.random_trees import random_tree
-from tests.report.tallied import sample, tallied
+from tests.report.row_statistics import row_statistics, sample
 from tests.report.trees import chain
 
 MARKUP = "</script></title><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'>\"{{7*7}}"
 
 
 def page_of(tree, with_rows=False):
-    new = tallied(tree, *sample(tree)) if with_rows else None
-    return report_html(made_fit(tree), tree, training_tally(tree, False, None), new, False)
+    new = row_statistics(tree, *sample(tree)) if with_rows else None
+    return report_html(made_fit(tree), tree, training_statistics(tree, False, None), new, False)
 
 
 def marked_up():
@@ -70,7 +70,7 @@ def test_the_tree_folds_and_unfolds(show):
     page.click("#unfold")
     assert drawn(page) == list(range(7))
     page.click("#node-4 .card")
-    assert page.inner_text("#detail").endswith(Rules(tree).branch(4))
+    assert page.inner_text("#detail").endswith(NodeRules(tree).branch(4))
     bar, part = (page.locator(f"#node-4 .bar{inner}").bounding_box()["width"] for inner in ("", " i:last-child"))
     assert part / bar == pytest.approx(tree.value[4, 1], abs=0.01)
 
@@ -80,7 +80,7 @@ def test_a_large_tree_draws_little_and_any_leaf_can_be_found(show):
     page = show(page_of(tree))
     assert len(drawn(page)) < 30
     assert page.inner_text("#listed") == "Showing 25 of 10,000."
-    page.fill("#search", Rules(tree).words(19_998))
+    page.fill("#search", NodeRules(tree).words(19_998))
     page.click("#rules tr:not([hidden]) a")
     assert page.inner_text("#detail").startswith("Node 19998 ")
     assert 19_998 in drawn(page)
@@ -118,7 +118,7 @@ def test_every_kind_of_tree_gets_all_its_rules_and_both_charts(classes, splits, 
     tree = random_tree(5, splits, classes, surrogates=True)
     page = lxml.html.fromstring(page_of(tree, with_rows))
     rules = {int(row[0].text_content()): row[1].text_content() for row in page.xpath("//*[@id='rules']//tbody/tr")}
-    assert rules == {leaf: Rules(tree).words(leaf) for leaf in np.flatnonzero(tree.is_leaf).tolist()}
+    assert rules == {leaf: NodeRules(tree).words(leaf) for leaf in np.flatnonzero(tree.is_leaf).tolist()}
     for points in page.xpath("//polyline/@points"):
         assert all(0 <= float(number) <= 530 for number in points.replace(",", " ").split())
     assert len(page.xpath("//svg")) == 2

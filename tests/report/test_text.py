@@ -61,6 +61,7 @@ def test_the_summary_gives_what_the_fit_saw_and_chose():
     text = summary(fitted(tree, alpha=0.001, pruning="cv", folds=10, phases=(Phase("pack", 1.5, 2),), **facts))
     for expected in ("1,200 rows", "7 rows without a label", "column id: an identifier", "12.5%", "10-fold", "pack"):
         assert expected in text
+    assert "About 12.5% of the rows are copies" in text and "groupCol" not in text
     assert [line.split()[:2] for line in text.splitlines() if "<- chosen" in line] == [["0.001", "2"]]
     assert text.count("    gain ") == (~tree.is_leaf).sum()
     assert text.count("agreement") == sum(len(tree.split(node).surrogates) for node in np.flatnonzero(~tree.is_leaf))
@@ -71,7 +72,7 @@ def test_a_long_summary_says_what_it_leaves_out():
     long = fitted(staircase(300)[0], steps=900, alpha=0.4)
     text = summary(long)
     assert "of 900 subtrees" in text and "<- chosen" in text and "100 more splits" in text
-    assert summary(long, max_splits=None).count("\nNode ") == 300
+    assert text.count("\nNode ") == 200
 
 
 def test_a_single_leaf_has_a_summary():

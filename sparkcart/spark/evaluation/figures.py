@@ -1,4 +1,4 @@
-"""A model's fit figures, gains and report. Each reads the table once."""
+"""A model's `evaluate`, `gains` and `report`. Each scores the table, and reduces it by leaf in one pass."""
 
 import logging
 import uuid
@@ -9,14 +9,14 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcart.export.rules import Rules
+from sparkcart.export.rules import NodeRules
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
 from sparkcart.report.gains import gains_table
 from sparkcart.report.page import report_html
-from sparkcart.report.tally import Tally, training_tally
+from sparkcart.report.statistics import GroupStatistics, training_statistics
 from sparkcart.settings import Settings
 from sparkcart.spark.columns import column_names
-from sparkcart.spark.evaluation.aggregation import Roles, tally_classes, tally_errors
+from sparkcart.spark.evaluation.aggregation import LabelColumns, count_classes, sum_residuals
 from sparkcart.spark.scoring import transform as scoring
 from sparkcart.spark.scoring.class_metadata import has_priors
 from sparkcart.spark.scoring.inputs import require_frame
@@ -27,34 +27,42 @@ log = logging.getLogger("sparkcart")
 
 
 def evaluate(df: DataFrame, tree: Tree, settings: Settings) -> Evaluation:
-    return evaluate_tree(_by_leaf(df, tree, settings), tree, has_priors(settings))
+    return evaluate_tree(_statistics_by_leaf(df, tree, settings), tree, has_priors(settings))
 
 
 def gains(df: DataFrame | None, tree: Tree, settings: Settings) -> pd.DataFrame:
-    training = _training(tree, settings)
-    return gains_table(training if df is None else _by_leaf(df, tree, settings), training, tree, Rules(tree))
+    training = _training_statistics(tree, settings)
+    evaluated = training if df is None else _statistics_by_leaf(df, tree, settings)
+    return gains_table(evaluated, training, tree, NodeRules(tree))
 
 
 def report(df: DataFrame | None, fitted: Fitted, tree: Tree, settings: Settings) -> str:
-    new = None if df is None else _by_leaf(df, tree, settings)
-    return report_html(fitted, tree, _training(tree, settings), new, has_priors(settings))
+    evaluated = None if df is None else _statistics_by_leaf(df, tree, settings)
+    return report_html(fitted, tree, _training_statistics(tree, settings), evaluated, has_priors(settings))
 
 
-def _training(tree: Tree, settings: Settings) -> Tally:
-    return training_tally(tree, settings.shrinkage != 0, settings.weight_col)
+def _training_statistics(tree: Tree, settings: Settings) -> GroupStatistics:
+    return training_statistics(tree, is_shrunk=settings.shrinkage != 0, weight_col=settings.weight_col)
 
 
-def _by_leaf(df: DataFrame, tree: Tree, settings: Settings) -> Tally:
+def _statistics_by_leaf(df: DataFrame, tree: Tree, settings: Settings) -> GroupStatistics:
     require_frame(df)
-    roles = Roles(settings.label_col, _if_present(df, settings.weight_col), _if_present(df, settings.frequency_col))
+    columns = LabelColumns(
+        label=settings.label_col,
+        weight=_if_present(df, settings.weight_col),
+        frequency=_if_present(df, settings.frequency_col),
+    )
     leaf, prediction = (f"cart_{uuid.uuid4().hex[:8]}" for _ in range(2))
-    tally: Tally
+    statistics: GroupStatistics
     if tree.target.is_regression:
         outputs = settings.model_copy(update={"leaf_col": leaf, "prediction_col": prediction, "variance_col": ""})
-        leaves, tally = tally_errors(scoring.transform(df, tree, outputs), F.col(leaf), F.col(prediction), roles)
+        scored = scoring.transform(df, tree, outputs)
+        keys, statistics = sum_residuals(scored, F.col(leaf), F.col(prediction), columns)
     else:
-        leaves, tally = tally_classes(scoring.with_leaf(df, tree, settings, leaf), [F.col(leaf)], roles, tree.target)
-    return replace(tally, group=np.array(leaves)[tally.group, 0])
+        scored = scoring.with_leaf(df, tree, settings, leaf)
+        keys, statistics = count_classes(scored, [F.col(leaf)], columns, tree.target)
+    leaf_ids = np.array(keys)[:, 0]
+    return replace(statistics, group=leaf_ids[statistics.group])
 
 
 def _if_present(df: DataFrame, name: str | None) -> str | None:

@@ -9,7 +9,7 @@ from sparkcart import SparkCartError
 from sparkcart.report.evaluation import evaluate_tree
 from tests.ml.made_models import bushy_tree, made_model
 from tests.random_trees import COLUMNS, random_rows, random_tree
-from tests.report.tallied import tallied
+from tests.report.row_statistics import row_statistics
 
 PLAIN = [COLUMNS[0], COLUMNS[1], COLUMNS[8]]
 
@@ -32,7 +32,7 @@ def test_a_frequency_is_that_many_rows_and_a_zero_is_none(spark, labels):
     table, df = labelled(spark, labels)
     copies = table.take(np.repeat(np.arange(len(table)), table["f"].to_numpy() * (table["w.x"].to_numpy() > 0)))
     kept = copies.filter(pa.compute.invert(copies["y"].is_null(nan_is_null=True)))
-    expected = evaluate_tree(tallied(tree, tree.leaves(kept), kept["y"].to_pylist(), kept["w.x"]), tree, False)
+    expected = evaluate_tree(row_statistics(tree, tree.leaves(kept), kept["y"].to_pylist(), kept["w.x"]), tree, False)
 
     model = made_model(tree, weightCol="W.x", frequencyCol="f")
     found = model.evaluate(df)

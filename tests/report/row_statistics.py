@@ -1,21 +1,23 @@
-"""Tallies with a cell for each row, which is what Spark would give if no two rows shared one."""
+"""Statistics with a cell for each row, which is what Spark would give if no two rows shared one."""
 
 import numpy as np
 
-from sparkcart.report.tally import ClassTally, ErrorTally, label_positions
+from sparkcart.report.statistics import ClassCounts, ResidualSums, label_positions
 
 
-def tallied(tree, leaves, labels, weights=None):
+def row_statistics(tree, leaves, labels, weights=None):
     w = np.ones(len(leaves)) if weights is None else np.asarray(weights, float)
     common = {"group": np.asarray(leaves), "rows": np.ones(len(w)), "weight": w, "squared_weight": w**2}
     common["weight_col"] = None if weights is None else "w"
     if not tree.target.is_regression:
         label, unseen = label_positions(list(labels), tree.target)
-        return ClassTally(**common, label=label, unseen=unseen)
+        return ClassCounts(**common, label=label, unseen=unseen)
     y = np.asarray(labels, float)
     e = y - tree.predictions[leaves]
     sums = {"error": w * e, "absolute_error": w * abs(e), "squared_error": w * e**2}
-    return ErrorTally(**common, **sums, loss_moment=(w * e) ** 2, squared_loss_moment=w**2 * e**4, lowest=y, highest=y)
+    return ResidualSums(
+        **common, **sums, loss_moment=(w * e) ** 2, squared_loss_moment=w**2 * e**4, lowest_label=y, highest_label=y
+    )
 
 
 def sample(tree, rows=400, seed=0):

@@ -1,0 +1,168 @@
+"""The sums that one pass over a labelled table leaves on the driver. Every fit figure and the gains follow from them.
+
+A group is a set of rows that the model scores alike, such as a leaf's rows. A cell is some of a group's rows; in
+classification they also share a label. Each row counts as often as its frequency.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from sparkcart.errors import SparkCartError
+from sparkcart.limits import MAX_CLASSES
+from sparkcart.tree.schema import Level, Target, spelling
+from sparkcart.tree.structure import depth_slices
+from sparkcart.tree.tree import Tree
+
+_ROUNDING = 1e-6  # how far apart, relatively, two long sums of the same numbers may be
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupStatistics:
+    """What classification and regression share. Every array, here and in the subclasses, is (cells,).
+
+    Weights are measured in `weight_unit`, so that their squares neither overflow nor vanish at any scale.
+    """
+
+    group: np.ndarray
+    rows: np.ndarray
+    weight: np.ndarray
+    squared_weight: np.ndarray  # NaN where it is not known
+    weight_unit: float = 1.0
+    rows_without_label: int = 0
+    weight_col: str | None = None
+    frequency_col: str | None = None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether a sum of weights is anything other than a number of rows."""
+        return bool(self.weight_col) or self.weight_unit != 1 or not self.has_even_weights
+
+    @property
+    def has_even_weights(self) -> bool:
+        """Whether all rows weigh the same. Only then is the mean squared weight the square of the mean weight."""
+        return math.isclose(self.squared_weight.sum() * self.rows.sum(), self.weight.sum() ** 2, rel_tol=_ROUNDING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassCounts(GroupStatistics):
+    """A classifier's statistics."""
+
+    label: np.ndarray  # a position in the model's classes followed by `unseen`
+    unseen: tuple[str, ...] = ()  # the names of labels that the model lacks
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResidualSums(GroupStatistics):
+    """A regressor's statistics: sums over rows of weight w and error e, which is the label less the prediction.
+
+    Errors are summed in place of labels, because the squares of large labels would lose the digits that matter.
+    """
+
+    error: np.ndarray  # w e
+    absolute_error: np.ndarray  # w |e|
+    squared_error: np.ndarray  # w e²
+    loss_moment: np.ndarray  # w² e²
+    squared_loss_moment: np.ndarray  # w² e⁴
+    lowest_label: np.ndarray
+    highest_label: np.ndarray
+
+
+def lacks_training_weights(evaluated: GroupStatistics, training: GroupStatistics) -> bool:
+    """Whether training weighed some rows above others and the evaluated table does not.
+
+    Training's weighted shares, rates and figures then describe another population, and only row counts compare.
+    """
+    return evaluated.has_even_weights and not training.has_even_weights
+
+
+def label_positions(labels: Sequence[Level], target: Target) -> tuple[np.ndarray, tuple[str, ...]]:
+    """`label` and `unseen` of a ClassCounts. Numbers match by value, whatever their type."""
+    positions: dict[Any, int] = {level: position for position, level in enumerate(target.classes)}
+    distinct = set(labels)
+
+    # 0.1 as a decimal, a double and a float are three numbers, but a cast between column types makes one from another.
+    fractions = [level for level in target.classes if isinstance(level, float | Decimal)]
+    with np.errstate(over="ignore"):
+        narrowed = np.float32 if target.dtype == "float" else float
+        by_value = {float(np.float32(level)): positions[level] for level in reversed(fractions)}
+        by_value |= {float(level): positions[level] for level in fractions}
+        for label in distinct - positions.keys():
+            if isinstance(label, float | Decimal) and (value := float(narrowed(label))) in by_value:
+                positions[label] = by_value[value]
+
+    unseen = sorted(distinct - positions.keys())
+    if len(unseen) > MAX_CLASSES:
+        raise SparkCartError(
+            f"Label column {target.name!r} holds {len(unseen):,} values that are not among the model's classes, and "
+            f"at most {MAX_CLASSES:,} are allowed. Check that it is the column that the model predicts."
+        )
+    positions |= {label: len(target.classes) + place for place, label in enumerate(unseen)}
+    return np.array([positions[label] for label in labels], np.int64), tuple(spelling(label) for label in unseen)
+
+
+def training_statistics(tree: Tree, is_shrunk: bool, weight_col: str | None) -> GroupStatistics:
+    """The statistics of the training rows by leaf, as far as the tree records them. The other sums are NaN."""
+    leaves = np.flatnonzero(tree.is_leaf & (tree.weight > 0))
+    mean_weight = tree.weight[0] / tree.count[0]
+    weight_unit = 2.0 ** math.floor(math.log2(mean_weight))  # dividing by a power of two loses no digits
+    row_weight = mean_weight / weight_unit if _had_even_weights(tree, weight_col) else np.nan
+
+    if tree.target.is_regression:
+        weight = tree.weight[leaves] / weight_unit
+        errors = (_means_before_shrinkage(tree) - tree.predictions)[leaves] if is_shrunk else np.zeros(len(leaves))
+        unknown = np.full(len(leaves), np.nan)
+        return ResidualSums(
+            group=leaves,
+            rows=tree.count[leaves],
+            weight=weight,
+            squared_weight=weight * row_weight,
+            weight_unit=weight_unit,
+            weight_col=weight_col,
+            error=weight * errors,
+            absolute_error=unknown,
+            squared_error=weight * (tree.variance[leaves] + errors**2),
+            loss_moment=unknown,
+            squared_loss_moment=unknown,
+            lowest_label=np.full(len(leaves), -np.inf),
+            highest_label=np.full(len(leaves), np.inf),
+        )
+
+    leaf_positions, label = np.nonzero(tree.totals[leaves])
+    group = leaves[leaf_positions]
+    weight = tree.totals[group, label] / weight_unit
+    return ClassCounts(
+        group=group,
+        label=label,
+        rows=tree.totals[group, label] / tree.weight[group] * tree.count[group],
+        weight=weight,
+        squared_weight=weight * row_weight,
+        weight_unit=weight_unit,
+        weight_col=weight_col,
+    )
+
+
+def _had_even_weights(tree: Tree, weight_col: str | None) -> bool:
+    """Uneven weights show as nodes that differ in their mean weight. A lone leaf cannot show them."""
+    if len(tree) == 1:
+        return not weight_col
+    return np.allclose(tree.weight / tree.weight[0], tree.count / tree.count[0], rtol=_ROUNDING, atol=0)
+
+
+def _means_before_shrinkage(tree: Tree) -> np.ndarray:
+    """(nodes,). A split removes a variance of p (1 - p) gap², where p is a child's share and gap parts their means."""
+    means = tree.predictions.copy()
+    for at_depth in depth_slices(tree.left):
+        nodes = at_depth.start + np.flatnonzero(~tree.is_leaf[at_depth])
+        left, right = tree.left[nodes], tree.left[nodes] + 1
+        share = tree.weight[left] / tree.weight[nodes]
+        removed = tree.variance[nodes] - share * tree.variance[left] - (1 - share) * tree.variance[right]
+        gap = np.sqrt(np.divide(removed, share * (1 - share), np.zeros(len(nodes)), where=removed > 0))
+        gap *= np.sign(tree.predictions[right] - tree.predictions[left])
+        means[left] = means[nodes] - (1 - share) * gap
+        means[right] = means[nodes] + share * gap
+    return means
