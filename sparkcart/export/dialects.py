@@ -2,10 +2,13 @@
 
 import math
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from sparkcart.errors import SparkCartError, suggestion
+
+_ROUNDS_TO_ZERO = 2.0**-150  # as a float
+_ROUNDS_TO_INFINITY = 2.0**128 - 2.0**103
 
 
 class Dialect:
@@ -14,14 +17,14 @@ class Dialect:
     name: str
     nan_is_greatest = True  # otherwise every comparison with NaN fails
     max_characters = math.inf
+    has_float_type = True  # of 32 bits; an engine without one holds floats widened to doubles
     _double_type = "DOUBLE"
-    _timestamp_types = ("TIMESTAMP", "TIMESTAMPTZ")  # a wall clock, an instant
 
     def identifier(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
-    def identity(self, name: str) -> str | bytes:
-        """Names with the same identity are one column to the engine."""
+    def comparable_name(self, name: str) -> str | bytes:
+        """The form in which the engine compares names: two with the same form are one column to it."""
         return name
 
     def text(self, value: str) -> str:
@@ -30,16 +33,34 @@ class Dialect:
     def double(self, value: float) -> str:
         if math.isinf(value):
             return f"CAST('{value}' AS {self._double_type})"
-        return self._finite(repr(value))
+        return self._finite_double(repr(value))
 
-    def _finite(self, digits: str) -> str:
+    def _finite_double(self, digits: str) -> str:
         return digits
 
     def exact(self, value: Decimal) -> str:
         return f"{value:f}"
 
-    def timestamp(self, value: datetime, is_instant: bool) -> str:
-        return f"{self._timestamp_types[is_instant]} '{value}{'+00:00' * is_instant}'"
+    def compare_timestamp(self, column: str, operator: str, value: datetime, was_zoned: bool) -> str:
+        """Compares a zoned column by its time in UTC and a zoneless one by its clock, whatever the session's zone.
+
+        `was_zoned` is true if the column had a zone in training.
+        """
+        # A typed constant would convert a column of the other type through the session's zone. Untyped text takes
+        # the column's type instead, and a zoneless type drops the offset.
+        return f"{column} {operator} '{value}+00:00'"
+
+    def rounded_to_float(self, column: str) -> str:
+        """The nearest 32-bit float. The cast is guarded, since it fails on a number too small or too large."""
+        size = f"abs({column})"
+        return (
+            f"CASE WHEN {size} <= {self.double(_ROUNDS_TO_ZERO)} THEN 0 "
+            f"WHEN {size} < {self.double(_ROUNDS_TO_INFINITY)} THEN CAST({column} AS REAL) ELSE {column} END"
+        )
+
+    def is_float(self, column: str) -> str:
+        """Whether the column's type is the 32-bit float."""
+        return f"lower(typeof({column})) = 'float'"
 
     def is_nan(self, column: str) -> str:
         return f"isnan({column})"
@@ -49,13 +70,15 @@ class Dialect:
 
     def _concatenated(self, value: str, awkward: re.Pattern[str]) -> str:
         """Text in which the characters that `awkward` captures are given by their codes."""
-        parts = [f"chr({ord(part)})" if i % 2 else f"'{part}'" for i, part in enumerate(awkward.split(value)) if part]
-        return f"concat({', '.join(parts)})" if len(parts) > 1 else parts[0] if parts else "''"
+        pieces = awkward.split(value)  # plain text and captured characters by turns
+        parts = [f"chr({ord(piece)})" if i % 2 else f"'{piece}'" for i, piece in enumerate(pieces) if piece]
+        if len(parts) > 1:
+            return f"concat({', '.join(parts)})"
+        return parts[0] if parts else "''"
 
 
 class Spark(Dialect):
     name = "spark"
-    _timestamp_types = ("TIMESTAMP_NTZ", "TIMESTAMP")
     # Escapes depend on spark.sql.parser.escapedStringLiterals, and ${x} is substituted even between quotes.
     _AWKWARD = re.compile(r"(['\\\x00-\x1f]|\$(?=\{))")
 
@@ -66,8 +89,11 @@ class Spark(Dialect):
     def text(self, value: str) -> str:
         return self._concatenated(value, self._AWKWARD)
 
-    def _finite(self, digits: str) -> str:
+    def _finite_double(self, digits: str) -> str:
         return digits + "D"
+
+    def rounded_to_float(self, column: str) -> str:
+        return f"CAST({column} AS FLOAT)"
 
     def vector_parts(self, vector: str, alias: str, body: str) -> str:
         """`body`, with `alias` naming the parts of an MLlib vector. JSON is the one way in which SQL can open one."""
@@ -84,21 +110,25 @@ class DuckDB(Dialect):
     name = "duckdb"
     _AWKWARD = re.compile(r"(\x00)")
 
-    def identity(self, name: str) -> bytes:
+    def comparable_name(self, name: str) -> bytes:
         return name.encode().lower()
 
     def text(self, value: str) -> str:
         return self._concatenated(value.replace("'", "''"), self._AWKWARD)
 
-    def _finite(self, digits: str) -> str:
+    def _finite_double(self, digits: str) -> str:
         return digits if "e" in digits else digits + "e0"  # without an exponent it would be a decimal
+
+    def compare_timestamp(self, column: str, operator: str, value: datetime, was_zoned: bool) -> str:
+        # Untyped text would be rounded to the precision of a column of seconds or milliseconds.
+        return f"epoch_us({column}) {operator} epoch_us(TIMESTAMP '{value}')"
 
 
 class PostgreSQL(Dialect):
     name = "postgresql"
     _double_type = "float8"
 
-    def identity(self, name: str) -> bytes:
+    def comparable_name(self, name: str) -> bytes:
         return name.encode()[:63]
 
     def text(self, value: str) -> str:
@@ -107,8 +137,11 @@ class PostgreSQL(Dialect):
         # E'' reads the same whatever standard_conforming_strings says.
         return "E" + super().text(value.replace("\\", "\\\\")) if "\\" in value else super().text(value)
 
-    def _finite(self, digits: str) -> str:
+    def _finite_double(self, digits: str) -> str:
         return digits + "::float8"
+
+    def is_float(self, column: str) -> str:
+        return f"pg_typeof({column}) = 'real'::regtype"
 
     def is_nan(self, column: str) -> str:
         return f"{column} = 'NaN'::float8"
@@ -116,15 +149,17 @@ class PostgreSQL(Dialect):
 
 class Snowflake(Dialect):
     name = "snowflake"
+    has_float_type = False
 
     def text(self, value: str) -> str:
         return super().text(_escaped(value))
 
-    def _finite(self, digits: str) -> str:
+    def _finite_double(self, digits: str) -> str:
         return f"'{digits}'::DOUBLE"  # unquoted, it would pass through a decimal of 38 digits
 
-    def timestamp(self, value: datetime, is_instant: bool) -> str:
-        return f"'{value}+00:00'::TIMESTAMP_TZ" if is_instant else f"'{value}'::TIMESTAMP_NTZ"
+    def compare_timestamp(self, column: str, operator: str, value: datetime, was_zoned: bool) -> str:
+        microseconds = (value - datetime(1970, 1, 1)) // timedelta(microseconds=1)
+        return f"DATE_PART(EPOCH_MICROSECOND, {column}) {operator} {microseconds}"
 
     def is_nan(self, column: str) -> str:
         return f"{column} = 'NaN'::DOUBLE"
@@ -137,13 +172,13 @@ class BigQuery(Dialect):
     name = "bigquery"
     nan_is_greatest = False
     max_characters = 1_024_000
+    has_float_type = False
     _double_type = "FLOAT64"
-    _timestamp_types = ("DATETIME", "TIMESTAMP")
 
     def identifier(self, name: str) -> str:
         return "`" + _escaped(name).replace("`", "\\`") + "`"
 
-    def identity(self, name: str) -> str:
+    def comparable_name(self, name: str) -> str:
         return name.lower()
 
     def text(self, value: str) -> str:
@@ -155,6 +190,11 @@ class BigQuery(Dialect):
             return f"{value:f}"
         # A bare fraction would be a double.
         return f"{'NUMERIC' if len(whole) <= 29 and len(fraction) <= 9 else 'BIGNUMERIC'} '{value:f}'"
+
+    def compare_timestamp(self, column: str, operator: str, value: datetime, was_zoned: bool) -> str:
+        # BigQuery refuses to compare the two types. A cast would accept both, but by way of the session's zone.
+        constant = f"TIMESTAMP '{value}+00:00'" if was_zoned else f"DATETIME '{value}'"
+        return f"{column} {operator} {constant}"
 
     def is_nan(self, column: str) -> str:
         return f"IS_NAN({column})"
@@ -168,13 +208,13 @@ DIALECTS = {dialect.name: dialect for dialect in (Spark(), DuckDB(), PostgreSQL(
 
 def dialect_named(name: str) -> Dialect:
     folded = str(name).lower()
-    found = DIALECTS.get("postgresql" if folded == "postgres" else folded)
-    if found is None:
+    dialect = DIALECTS.get("postgresql" if folded == "postgres" else folded)
+    if dialect is None:
         raise SparkCartError(
             f"dialect is {name!r}, but must be one of {', '.join(DIALECTS)}.{suggestion(folded, DIALECTS)}"
         )
-    return found
+    return dialect
 
 
 def _escaped(value: str) -> str:
-    return re.sub(r"[\x00-\x1f]", lambda found: f"\\x{ord(found[0]):02x}", value.replace("\\", "\\\\"))
+    return re.sub(r"[\x00-\x1f]", lambda match: f"\\x{ord(match[0]):02x}", value.replace("\\", "\\\\"))

@@ -1,7 +1,8 @@
-"""A tree in Graphviz's DOT language."""
+"""Draws a tree: its nodes and branches as source for Graphviz."""
 
 import textwrap
 
+import graphviz
 import numpy as np
 
 from sparkcart.errors import SparkCartError
@@ -10,7 +11,6 @@ from sparkcart.export.words import counted, name_text, number_text, prediction_t
 from sparkcart.tree.tree import Tree
 
 _COLOURS = ((86, 160, 220), (240, 150, 50), (80, 185, 140), (215, 125, 170), (225, 205, 70), (160, 140, 220))
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})  # Graphviz reads entities even in plain labels
 _FONT = "Helvetica"
 _MAX_CLASSES = 3  # named in one box
 _LINE_WIDTH = 28
@@ -21,22 +21,26 @@ def to_dot(tree: Tree, depth: int | None = None) -> str:
     """Boxes give each node's rows and prediction, and edges the way to it. Nodes past `depth` are left out."""
     if depth is not None and (not isinstance(depth, int | np.integer) or depth < 0):
         raise SparkCartError(f"The depth to draw is {depth!r}, but must be a whole number of 0 or more, or None.")
-    statements = [
-        f"graph [label={_label(name_text(tree.target.name))} labelloc=t ordering=out fontname={_FONT}]",
-        f'node [shape=box style="filled,rounded" color=gray45 fontname={_FONT} fontsize=11]',
-        f"edge [color=gray45 arrowsize=0.6 fontname={_FONT} fontsize=10]",
-    ]
+    graph = graphviz.Digraph("tree")
+    graph.attr("graph", label=_label(name_text(tree.target.name)), labelloc="t", ordering="out", fontname=_FONT)
+    graph.attr("node", shape="box", style="filled,rounded", color="gray45", fontname=_FONT, fontsize="11")
+    graph.attr("edge", color="gray45", arrowsize="0.6", fontname=_FONT, fontsize="10")
+
     rules, fills = NodeRules(tree), _fills(tree)
-    for node in range(len(tree) if depth is None else int((tree.depths <= depth).sum())):
+    drawn_nodes = len(tree) if depth is None else int((tree.depths <= depth).sum())
+    for node in range(drawn_nodes):
         rows = counted(tree.count[node], "row")
         lines = [f"predict {prediction_text(tree, node)}", *_details(tree, node), f"node {node}, {rows}"]
-        style = " style=filled" if tree.is_leaf[node] else ""
-        if not tree.is_leaf[node] and tree.depths[node] == depth:
-            lines, style = [*lines, "splits further"], ' style="filled,rounded,dashed"'
-        statements.append(f'{node} [label={_label(*lines)} fillcolor="{fills[node]}"{style}]')
+        style = None
+        if tree.is_leaf[node]:
+            style = "filled"
+        elif tree.depths[node] == depth:
+            style = "filled,rounded,dashed"
+            lines.append("splits further")
+        graph.node(str(node), label=_label(*lines), fillcolor=fills[node], style=style)
         if node:
-            statements.append(f"{tree.parent[node]} -> {node} [label={_label(rules.branch(node), margin=' ')}]")
-    return "digraph tree {\n  " + "\n  ".join(statements) + "\n}\n"
+            graph.edge(str(tree.parent[node]), str(node), label=_label(rules.branch(node), margin=" "))
+    return graph.source
 
 
 def _details(tree: Tree, node: int) -> list[str]:
@@ -59,9 +63,11 @@ def _fills(tree: Tree) -> list[str]:
 
 
 def _label(*texts: str, margin: str = "") -> str:
-    """A quoted label, wrapped."""
+    """The texts, wrapped into lines, as a label that Graphviz draws just as it is written."""
     lines = []
     for text in texts:
         is_short = len(text) <= _LINE_WIDTH
         lines += [text] if is_short else textwrap.wrap(text, _LINE_WIDTH, max_lines=_MAX_LINES, break_on_hyphens=False)
-    return '"' + "\\n".join([margin + line.translate(_ESCAPES) + margin for line in lines]) + '"'
+    # Graphviz reads entities such as &lt; even in a plain label.
+    escaped = [margin + graphviz.escape(line.replace("&", "&amp;")) + margin for line in lines]
+    return graphviz.nohtml("\\n".join(escaped))

@@ -10,8 +10,8 @@ from sparkcart.tree.schema import Feature
 
 def digits(feature: Feature) -> tuple[int, int]:
     """How many digits the column has at most, before and after the point."""
-    found = re.fullmatch(r"decimal\((\d+), ?(\d+)\)", feature.dtype)
-    return (int(found[1]) - int(found[2]), int(found[2])) if found else (20, 0)
+    decimal = re.fullmatch(r"decimal\((\d+), ?(\d+)\)", feature.dtype)
+    return (int(decimal[1]) - int(decimal[2]), int(decimal[2])) if decimal else (20, 0)
 
 
 def neighbours(feature: Feature, threshold: Decimal) -> tuple[Decimal, Decimal]:

@@ -1,4 +1,4 @@
-"""A tree as a PMML 4.4 TreeModel.
+"""Writes a tree as a PMML 4.4 TreeModel.
 
 Missing values, unseen levels and surrogates are all spelt out in the predicates. PMML's own strategies for them
 cannot tell an unseen level from a missing one.
@@ -12,13 +12,13 @@ from lxml import etree
 from sparkcart.errors import SparkCartError
 from sparkcart.export.branches import Branch, Branching
 from sparkcart.export.pmml_predicates import TRUE, PmmlPredicate, data_type, route_predicate, value_text, xml_text
-from sparkcart.export.values import ValueSet
+from sparkcart.export.value_sets import ValueSet
 from sparkcart.tree.schema import Feature, Kind, Target
 from sparkcart.tree.tree import Tree
 
 NAMESPACE = "http://www.dmg.org/PMML-4_4"
 
-# XML parsers stop at 256 levels, and some sooner. Below this depth a node's children are a first-match list.
+# XML parsers stop at a depth of 256, and some sooner. Below this depth a node's children are a first-match list.
 _MAX_BINARY_DEPTH = 50
 _MAX_LIST_NESTING = 24
 _UNITS = {Kind.DATE: "days since 1970-01-01", Kind.TIMESTAMP: "seconds since 1970-01-01 00:00:00"}
@@ -116,8 +116,8 @@ def _add_nodes(model: etree._Element, tree: Tree, classes: list[str]) -> None:
 
     def children(node: int, known: dict[int, ValueSet], depth: int) -> Iterator[Branch]:
         if depth < _MAX_BINARY_DEPTH:
-            return branching.pair(node, known)
-        return branching.branches(node, known, _MAX_BINARY_DEPTH + _MAX_LIST_NESTING - depth)
+            return branching.two_children(node, known)
+        return branching.first_match_list(node, known, _MAX_BINARY_DEPTH + _MAX_LIST_NESTING - depth)
 
     pending: list[tuple[etree._Element, int, dict[int, ValueSet], int]] = [(add_node(model, 0, TRUE), 0, {}, 0)]
     while pending:

@@ -1,4 +1,4 @@
-"""Sets of values as PMML predicates. As in SQL, one that a missing value leaves unknown acts as false."""
+"""Writes sets of values as PMML predicates. As in SQL, one that a missing value leaves unknown acts as false."""
 
 import math
 import re
@@ -13,13 +13,14 @@ import numpy as np
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.exact import digits, neighbours
-from sparkcart.export.values import Route, ValueSet, positions
+from sparkcart.export.float_levels import float_forms, rounding_range
+from sparkcart.export.value_sets import Route, ValueSet, positions
 from sparkcart.export.words import threshold_text
 from sparkcart.tree.schema import Feature, Kind, Level, spelling
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FITS_AN_ARRAY = re.compile(r'[^\s"\\]+( [^\s"\\]+)*')  # engines differ on escapes and spaces in an Array
-_ARRAY_TYPES = {"string": "string", "float": "real", "double": "real"}
+_ARRAY_TYPES = {"string": "string", "double": "real"}
 
 
 class PmmlPredicate(NamedTuple):
@@ -43,9 +44,10 @@ def data_type(feature: Feature) -> str:
 
 
 def xml_text(text: str) -> str:
-    if found := _NOT_XML.search(text):
+    if forbidden := _NOT_XML.search(text):
         raise SparkCartError(
-            f"PMML is XML, which cannot hold the character {found[0]!r} in {text!r}. Remove it and refit, or use toSQL."
+            f"PMML is XML, which cannot hold the character {forbidden[0]!r} in {text!r}. "
+            "Remove it and refit, or use toSQL."
         )
     return text
 
@@ -57,24 +59,24 @@ def value_text(value: Level) -> str:
 
 
 def route_predicate(features: Sequence[Feature], route: Route) -> PmmlPredicate:
-    rest = FALSE if route else TRUE
+    later_steps = FALSE if route else TRUE
     for column, taken, passed in reversed(route):
-        if rest is not FALSE:
-            rest = _joined("and", [_values(features[column], passed), rest])
-        rest = _joined("or", [_values(features[column], taken), rest])
-    return rest
+        if later_steps is not FALSE:
+            later_steps = _joined("and", [_is_in(features[column], passed), later_steps])
+        later_steps = _joined("or", [_is_in(features[column], taken), later_steps])
+    return later_steps
 
 
 def _joined(operator: str, parts: Iterable[PmmlPredicate]) -> PmmlPredicate:
-    idle = TRUE if operator == "and" else FALSE
+    neutral = TRUE if operator == "and" else FALSE
     needed: list[PmmlPredicate] = []
     for part in parts:
         if part.tag == "CompoundPredicate" and part.attributes["booleanOperator"] == operator:
             needed += part.children
-        elif part is not idle:
+        elif part is not neutral:
             needed.append(part)
     if len(needed) < 2:
-        return needed[0] if needed else idle
+        return needed[0] if needed else neutral
     return PmmlPredicate("CompoundPredicate", {"booleanOperator": operator}, needed)
 
 
@@ -82,42 +84,66 @@ def _simple(feature: Feature, operator: str, **value: str) -> PmmlPredicate:
     return PmmlPredicate("SimplePredicate", {"field": feature.name, "operator": operator, **value})
 
 
-def _values(feature: Feature, values: ValueSet) -> PmmlPredicate:
+def _is_in(feature: Feature, values: ValueSet) -> PmmlPredicate:
     if not values.members:
         present = FALSE
     elif values.has_every_value(feature):
         present = _simple(feature, "isNotMissing")
+    elif feature.has_levels and feature.dtype == "float":
+        present = _float_level_test(feature, values)
     elif feature.has_levels:
-        present = _listing(feature, values)
+        present = _level_test(feature, values)
     else:
         bounds = ((False, values.low), (True, values.high))
         present = _joined("and", [_bound(feature, at, is_below) for is_below, at in bounds if at is not None])
     return _joined("or", [present, _simple(feature, "isMissing")]) if values.missing else present
 
 
-def _listing(feature: Feature, values: ValueSet) -> PmmlPredicate:
-    is_inside, kind = values.members >= 0, data_type(feature)
-    together: list[str] = []
+def _level_test(feature: Feature, values: ValueSet) -> PmmlPredicate:
+    """A set that holds unseen levels is written as the negation of the list of levels outside it."""
+    is_negated, field_type = values.has_unseen, data_type(feature)
+    in_array: list[str] = []
     alone: list[str] = []
-    for position in positions(values.listed):
-        level = feature.levels[position]
-        if isinstance(level, int | Decimal) and len({float(level), *map(float, _beside(feature, level))}) < 3:
-            _refuse_rounding(feature, str(level))
-        text = value_text(level)
-        (together if kind in _ARRAY_TYPES and _FITS_AN_ARRAY.fullmatch(text) else alone).append(text)
+    for text in _level_texts(feature, positions(values.listed)):
+        (in_array if field_type in _ARRAY_TYPES and _FITS_AN_ARRAY.fullmatch(text) else alone).append(text)
+
     parts = []
-    if len(together) > 1:
-        listed = " ".join([f'"{text}"' for text in together] if kind == "string" else together)
-        array = PmmlPredicate("Array", {"n": str(len(together)), "type": _ARRAY_TYPES[kind]}, text=listed)
-        operator = "isIn" if is_inside else "isNotIn"
-        parts.append(PmmlPredicate("SimpleSetPredicate", {"field": feature.name, "booleanOperator": operator}, [array]))
+    if len(in_array) > 1:
+        content = " ".join([f'"{text}"' for text in in_array] if field_type == "string" else in_array)
+        array = PmmlPredicate("Array", {"n": str(len(in_array)), "type": _ARRAY_TYPES[field_type]}, text=content)
+        attributes = {"field": feature.name, "booleanOperator": "isNotIn" if is_negated else "isIn"}
+        parts.append(PmmlPredicate("SimpleSetPredicate", attributes, [array]))
     else:
-        alone += together
-    parts += [_simple(feature, "equal" if is_inside else "notEqual", value=text) for text in alone]
-    return _joined("or" if is_inside else "and", parts)
+        alone += in_array
+    parts += [_simple(feature, "notEqual" if is_negated else "equal", value=text) for text in alone]
+    return _joined("and" if is_negated else "or", parts)
 
 
-def _beside(feature: Feature, level: int | Decimal) -> tuple[Fraction, Fraction]:
+def _float_level_test(feature: Feature, values: ValueSet) -> PmmlPredicate:
+    """Not every engine rounds a double that is given for a float field, so a level is written as a range."""
+    tests = []
+    for position in positions(values.listed):
+        low, high = map(value_text, rounding_range(float(feature.levels[position])))
+        if values.has_unseen:
+            outside = [_simple(feature, "lessThan", value=low), _simple(feature, "greaterThan", value=high)]
+            tests.append(_joined("or", outside))
+        else:
+            inside = [_simple(feature, "greaterOrEqual", value=low), _simple(feature, "lessOrEqual", value=high)]
+            tests.append(_joined("and", inside))
+    return _joined("and" if values.has_unseen else "or", tests)
+
+
+def _level_texts(feature: Feature, listed: list[int]) -> list[str]:
+    levels = [feature.levels[position] for position in listed]
+    for level in levels:
+        if isinstance(level, int | Decimal) and len({float(level), *map(float, _adjacent_values(feature, level))}) < 3:
+            _refuse_rounding(feature, str(level))
+    forms = float_forms(feature)  # an engine widens a float that is given for a double field
+    levels += [forms[position] for position in listed if position in forms]
+    return list(map(value_text, levels))
+
+
+def _adjacent_values(feature: Feature, level: int | Decimal) -> tuple[Fraction, Fraction]:
     step = Fraction(1, 10 ** digits(feature)[1])
     return Fraction(level) - step, Fraction(level) + step
 
@@ -125,11 +151,11 @@ def _beside(feature: Feature, level: int | Decimal) -> tuple[Fraction, Fraction]
 def _bound(feature: Feature, threshold: Any, is_below: bool) -> PmmlPredicate:
     cut = _cut(feature, threshold)
     if cut == -math.inf:  # engines do not agree on how to spell it
-        return _simple(feature, "lessThan" if is_below else "greaterOrEqual", value=repr(_least(feature)))
+        return _simple(feature, "lessThan" if is_below else "greaterOrEqual", value=repr(_least_finite(feature)))
     return _simple(feature, "lessOrEqual" if is_below else "greaterThan", value=repr(cut))
 
 
-def _least(feature: Feature) -> float:
+def _least_finite(feature: Feature) -> float:
     return float(np.finfo(np.float32).min) if feature.dtype == "float" else -sys.float_info.max
 
 

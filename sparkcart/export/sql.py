@@ -1,22 +1,29 @@
-"""A tree as one SQL expression."""
+"""Writes a tree as one SQL expression of nested CASEs, for `toSQL` and for scoring inside the JVM."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparkcart.errors import SparkCartError, suggestion
 from sparkcart.export.branches import Branching
 from sparkcart.export.dialects import Dialect, Spark, dialect_named
-from sparkcart.export.predicates import SqlConditions, constant
-from sparkcart.export.values import ValueSet
+from sparkcart.export.sql_conditions import SqlConditions, constant
+from sparkcart.export.value_sets import ValueSet
 from sparkcart.tree.schema import Level, Target
 from sparkcart.tree.structure import depth_slices
 from sparkcart.tree.tree import Tree
 
-OUTPUTS = ("prediction", "probability", "leaf")
-
+_OUTPUTS = ("prediction", "probability", "leaf")
 _MAX_NESTING = 24  # enough for any tree of under 2**25 leaves
+
+
+class _Subtree(NamedTuple):
+    """A subtree whose SQL is still to be written."""
+
+    node: int
+    known: dict[int, ValueSet]  # by column, what the rows that reach it can hold
+    max_nesting: int
 
 
 def to_sql(
@@ -32,7 +39,7 @@ def to_sql(
     written as given, so bracket one that holds an operator. Columns must have the kind of type they had in training.
     """
     engine = dialect_named(dialect)
-    results = _results(tree, output, of)
+    results = _node_results(tree, output, of)
     reads, vectors = column_reads(tree, engine, _by_position(tree, columns or {}))
     text = _case(tree, results, engine, SqlConditions(tree.features, engine, reads))
     if isinstance(engine, Spark):
@@ -50,7 +57,7 @@ def column_reads(tree: Tree, engine: Dialect, given: Mapping[int, str]) -> tuple
     """The SQL for each feature that the tree reads, and the aliases by which Spark's reads name their vectors."""
     reads = dict(given)
     vectors: dict[str, str] = {}
-    seen: dict[str | bytes, str] = {}
+    names_in_use: dict[str | bytes, str] = {}
     prefix = "v"  # an alias must not hide a column
     while any((feature.vector or feature.name).lower().startswith(prefix) for feature in tree.features):
         prefix += "_"
@@ -59,7 +66,7 @@ def column_reads(tree: Tree, engine: Dialect, given: Mapping[int, str]) -> tuple
             continue
         feature = tree.features[column]
         name = feature.name if feature.vector is None else feature.vector
-        if (other := seen.setdefault(engine.identity(name), name)) != name:
+        if (other := names_in_use.setdefault(engine.comparable_name(name), name)) != name:
             raise SparkCartError(
                 f"{engine.name} cannot tell column {name!r} from {other!r}. Give one another name with `columns`."
             )
@@ -78,10 +85,10 @@ def _by_position(tree: Tree, columns: Mapping[Any, str]) -> dict[int, str]:
     return {names.get(key, key): sql for key, sql in columns.items()}
 
 
-def _results(tree: Tree, output: str, of: Level | None) -> np.ndarray:
-    if output not in OUTPUTS:
+def _node_results(tree: Tree, output: str, of: Level | None) -> np.ndarray:
+    if output not in _OUTPUTS:
         raise SparkCartError(
-            f"output is {output!r}, but must be one of {', '.join(OUTPUTS)}.{suggestion(str(output), OUTPUTS)}"
+            f"output is {output!r}, but must be one of {', '.join(_OUTPUTS)}.{suggestion(str(output), _OUTPUTS)}"
         )
     if output == "probability":
         return tree.value[:, _class_position(tree.target, of)]
@@ -106,28 +113,36 @@ def _class_position(target: Target, wanted: Level | None) -> int:
     )
 
 
-def _case(tree: Tree, results: np.ndarray, engine: Dialect, predicates: SqlConditions) -> str:
-    # A subtree whose leaves all give one result is written as that result.
-    is_end, results = tree.is_leaf.copy(), results.copy()
-    for tier in reversed(depth_slices(tree.left)):
-        inner = tier.start + np.flatnonzero(~tree.is_leaf[tier])
-        left = tree.left[inner]
-        is_end[inner] = is_end[left] & is_end[left + 1] & (results[left] == results[left + 1])
+def _merge_equal_leaves(tree: Tree, results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which nodes have one result in all their leaves, and that result. All three arrays are (nodes,)."""
+    is_constant, results = tree.is_leaf.copy(), results.copy()
+    for at_depth in reversed(depth_slices(tree.left)):
+        inner = at_depth.start + np.flatnonzero(~tree.is_leaf[at_depth])
+        left, right = tree.left[inner], tree.left[inner] + 1
+        is_constant[inner] = is_constant[left] & is_constant[right] & (results[left] == results[right])
         results[inner] = results[left]
-    branching, constants = Branching(tree, is_end), results.tolist()
+    return is_constant, results
+
+
+def _case(tree: Tree, results: np.ndarray, engine: Dialect, conditions: SqlConditions) -> str:
+    is_constant, results = _merge_equal_leaves(tree, results)
+    branching, constants = Branching(tree, is_constant), results.tolist()
 
     parts: list[str] = []
-    pending: list[str | tuple[int, dict[int, ValueSet], int]] = [(0, {}, _MAX_NESTING)]
+    pending: list[str | _Subtree] = [_Subtree(0, {}, _MAX_NESTING)]  # a stack, so the last is written first
     while pending:
         item = pending.pop()
         if isinstance(item, str):
             parts.append(item)
-        elif is_end[item[0]]:
-            parts.append(constant(engine, constants[item[0]]))
+        elif is_constant[item.node]:
+            parts.append(constant(engine, constants[item.node]))
         else:
             parts.append("CASE")
             pending.append("END")
-            for node, route, before, after in reversed(list(branching.branches(*item))):
-                pending.append((node, after, item[2] - 1))
-                pending.append(f"WHEN {predicates.route(route, before).text} THEN" if route else "ELSE")
+            for branch in reversed(list(branching.first_match_list(item.node, item.known, item.max_nesting))):
+                pending.append(_Subtree(branch.node, branch.after, item.max_nesting - 1))
+                if branch.route:
+                    pending.append(f"WHEN {conditions.takes_route(branch.route, branch.before).text} THEN")
+                else:
+                    pending.append("ELSE")
     return " ".join(parts)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sparkcart.export.values import ValueSet, positions, sides
+from sparkcart.export.value_sets import ValueSet, positions, sides
 from sparkcart.tree.routing import LEFT
 from sparkcart.tree.schema import Feature, Kind
 from sparkcart.tree.tree import Condition, Tree
 
-MAX_LEVELS = 8  # named in one list; the rest are counted
+_MAX_LEVELS = 8  # named in one list; the rest are counted
 
 
 def name_text(name: str) -> str:
@@ -32,7 +32,7 @@ def number_text(number: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def prediction_text(tree: Tree, node: int) -> str:
@@ -45,7 +45,7 @@ def threshold_text(feature: Feature, threshold: Any) -> str:
     if feature.kind is Kind.ORDINAL:
         return level_text(feature, threshold)
     if isinstance(threshold, datetime):
-        return f"{threshold}{' UTC' * (feature.dtype != 'timestamp_ntz')}"
+        return str(threshold) if feature.dtype == "timestamp_ntz" else f"{threshold} UTC"
     if isinstance(threshold, Decimal):
         digits = f"{threshold:f}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
@@ -57,19 +57,19 @@ def threshold_text(feature: Feature, threshold: Any) -> str:
     return str(threshold)
 
 
-def condition_text(condition: Condition, side: int = LEFT, max_levels: int = MAX_LEVELS) -> str:
-    """What one condition sends to a side, such as `age <= 23.5 or missing`."""
-    return values_text(condition.feature, sides(condition)[side], max_levels)
+def condition_text(condition: Condition) -> str:
+    """What one condition sends left, such as `age <= 23.5 or missing`."""
+    return values_text(condition.feature, sides(condition)[LEFT])
 
 
-def values_text(feature: Feature, values: ValueSet, max_levels: int = MAX_LEVELS) -> str:
+def values_text(feature: Feature, values: ValueSet) -> str:
     name = name_text(feature.name)
     if not values.members:
         return f"{name} is missing" if values.missing else f"{name} has no possible value"
     if values.has_every_value(feature):
         return f"{name} is anything" if values.missing else f"{name} is present"
-    text = _levels_text(feature, values, max_levels) if feature.has_levels else _range(feature, values)
-    return text + " or missing" * values.missing
+    text = _levels_text(feature, values) if feature.has_levels else _range(feature, values)
+    return f"{text} or missing" if values.missing else text
 
 
 def _range(feature: Feature, values: ValueSet) -> str:
@@ -80,7 +80,7 @@ def _range(feature: Feature, values: ValueSet) -> str:
     return below if values.low is None else f"{threshold_text(feature, values.low)} < {below}"
 
 
-def _levels_text(feature: Feature, values: ValueSet, max_levels: int) -> str:
+def _levels_text(feature: Feature, values: ValueSet) -> str:
     """Unseen levels go unnamed: they follow the larger child."""
     name = name_text(feature.name)
     seen = values.members & ((1 << len(feature.levels)) - 1)
@@ -89,17 +89,19 @@ def _levels_text(feature: Feature, values: ValueSet, max_levels: int) -> str:
     inside = positions(seen)
     if feature.kind is Kind.ORDINAL and len(inside) > 2 and inside[-1] - inside[0] < len(inside):
         return f"{name} is {level_text(feature, inside[0])} to {level_text(feature, inside[-1])}"
-    if values.members < 0 and len(inside) > max(values.listed.bit_count(), 3):
-        return f"{name} not in {_level_list(feature, positions(values.listed), max_levels)}"
+    if values.has_unseen and len(inside) > max(values.listed.bit_count(), 3):
+        return f"{name} not in {_level_list(feature, positions(values.listed))}"
     if len(inside) == 1:
         return f"{name} is {level_text(feature, inside[0])}"
-    return f"{name} in {_level_list(feature, inside, max_levels)}"
+    return f"{name} in {_level_list(feature, inside)}"
 
 
-def _level_list(feature: Feature, listed: list[int], max_levels: int) -> str:
-    shown = listed if len(listed) <= max_levels + 1 else listed[:max_levels]
-    rest = [f"... {len(listed) - len(shown):,} more"] * (len(shown) < len(listed))
-    return "{" + ", ".join([level_text(feature, position) for position in shown] + rest) + "}"
+def _level_list(feature: Feature, listed: list[int]) -> str:
+    shown = listed if len(listed) <= _MAX_LEVELS + 1 else listed[:_MAX_LEVELS]
+    texts = [level_text(feature, position) for position in shown]
+    if len(shown) < len(listed):
+        texts.append(f"... {len(listed) - len(shown):,} more")
+    return "{" + ", ".join(texts) + "}"
 
 
 def _quoted(text: str) -> str:

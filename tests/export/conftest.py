@@ -1,4 +1,4 @@
-"""Real SQL engines. Each is a function from an Arrow table and expressions to a list of values for each expression."""
+"""Real engines. Each SQL engine is a function from an Arrow table and expressions to a list of values for each."""
 
 import json
 import os
@@ -6,12 +6,17 @@ import shutil
 import subprocess
 import tempfile
 import time
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pypmml import Model, PMMLContext
+
+from sparkcart.export.pmml import to_pmml
 
 POSTGRES_TYPES = {
     "double": "float8",
@@ -37,8 +42,8 @@ def in_duckdb():
         with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
             database.execute("SET TimeZone = 'America/New_York'")
             database.register("t", numbered(rows))
-            found = database.execute(f"SELECT {', '.join(expressions)} FROM t ORDER BY row_number").fetchall()
-        return [list(column) for column in zip(*found)]
+            actual = database.execute(f"SELECT {', '.join(expressions)} FROM t ORDER BY row_number").fetchall()
+        return [list(column) for column in zip(*actual)]
 
     return run
 
@@ -54,11 +59,11 @@ def in_spark(spark, tmp_path_factory):
             for key, value in settings.items():
                 spark.conf.set(key, value)
             named = [f"{expression} AS c{i}" for i, expression in enumerate(expressions)]
-            found = sorted(spark.read.parquet(str(path)).selectExpr("row_number", *named).collect())
+            actual = sorted(spark.read.parquet(str(path)).selectExpr("row_number", *named).collect())
         finally:
             for key, value in before.items():
                 spark.conf.set(key, value)
-        return [list(column) for column in zip(*found)][1:]
+        return [list(column) for column in zip(*actual)][1:]
 
     return run
 
@@ -68,7 +73,7 @@ def in_postgresql():
     """A throwaway server that listens only on a Unix socket in its own folder."""
     servers = [*Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), *filter(None, [shutil.which("pg_ctl")])]
     if not servers:
-        pytest.skip("PostgreSQL is not installed")
+        pytest.skip("needs PostgreSQL's server programs (pg_ctl is missing), to run the exported SQL")
     programs = Path(servers[0]).resolve().parent
     user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
 
@@ -107,6 +112,29 @@ def in_postgresql():
                 yield run
             finally:
                 server.terminate()
+
+
+@pytest.fixture(scope="session")
+def in_pmml():
+    """From a tree and an Arrow table to each output's values, by PMML4S."""
+
+    def run(tree, rows):
+        model = Model.fromString(to_pmml(tree))
+        records = [{name: field_value(value) for name, value in row.items()} for row in rows.to_pylist()]
+        actual = [model.predict(record) for record in records]
+        # Iterating a Java map ends in an exception, which PySpark's hook on py4j can mistake for one from its own JVM.
+        return {name: [outputs[name] for outputs in actual] for name in model.outputNames}
+
+    yield run
+    PMMLContext.shutdown()
+
+
+def field_value(value):
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=UTC).timestamp()
+    if isinstance(value, date):
+        return (value - date(1970, 1, 1)).days
+    return float(value) if isinstance(value, Decimal) else value
 
 
 def quoted(text):

@@ -12,7 +12,9 @@ from sparkcart.export.words import prediction_text
 from tests.export.trees import variety
 from tests.random_trees import random_tree
 
-pytestmark = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+pytestmark = pytest.mark.skipif(
+    not shutil.which("dot"), reason="needs Graphviz's dot program on PATH, to draw the exported source"
+)
 
 
 def drawn(source):
@@ -28,27 +30,26 @@ def without_spaces(text):
 
 @pytest.mark.parametrize("tree", variety(6))
 def test_graphviz_draws_every_node_and_branch_as_written(tree):
-    found, rules = drawn(to_dot(tree)), NodeRules(tree)
-    assert len(found) == 2 * len(tree) - 1
+    actual, rules = drawn(to_dot(tree)), NodeRules(tree)
+    assert len(actual) == 2 * len(tree) - 1
     for node in range(len(tree)):
-        assert found[str(node)][0] == f"predict {prediction_text(tree, node)}"
+        assert actual[str(node)][0] == f"predict {prediction_text(tree, node)}"
         if node:
-            assert without_spaces(found[f"{tree.parent[node]}->{node}"]) == without_spaces(rules.branch(node))
+            assert without_spaces(actual[f"{tree.parent[node]}->{node}"]) == without_spaces(rules.branch(node))
 
 
 @pytest.mark.parametrize("name", ["<b>x</b>", "&lt;", "\\N", 'a\\"b', "ends\\", '"]; evil [label="'])
 def test_names_stay_text(name):
     tree = random_tree(0, 0, classes=(name,))
-    assert drawn(to_dot(replace(tree, target=replace(tree.target, name=name))))["0"][:2] == [
-        f"predict {name}",
-        f"{name}: 100%",
-    ]
+    source = to_dot(replace(tree, target=replace(tree.target, name=name)))
+    assert drawn(source)["0"][:2] == [f"predict {name}", f"{name}: 100%"]
+    assert etree.fromstring(graphviz.Source(source).pipe("svg")).findtext("{*}g/{*}text") == name
 
 
 def test_depth_limits_the_drawing():
     tree = random_tree(1)
-    found = drawn(to_dot(tree, depth=1))
-    assert set(found) == {"0", "1", "2", "0->1", "0->2"}
-    assert [found[str(node)][-1] == "splits further" for node in (1, 2)] == list(~tree.is_leaf[1:3])
+    actual = drawn(to_dot(tree, depth=1))
+    assert set(actual) == {"0", "1", "2", "0->1", "0->2"}
+    assert [actual[str(node)][-1] == "splits further" for node in (1, 2)] == list(~tree.is_leaf[1:3])
     with pytest.raises(SparkCartError, match="whole number"):
         to_dot(tree, depth=-1)

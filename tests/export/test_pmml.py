@@ -1,13 +1,13 @@
 import math
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import datetime
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from lxml import etree
-from pypmml import Model, PMMLContext
+from pypmml import Model
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.pmml import NAMESPACE, to_pmml
@@ -23,63 +23,42 @@ COLUMNS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def score():
-    def run(tree, rows):
-        model = Model.fromString(to_pmml(tree))
-        records = [{name: field_value(value) for name, value in row.items()} for row in rows.to_pylist()]
-        found = [model.predict(record) for record in records]
-        # Iterating a Java map ends in an exception, which PySpark's hook on py4j can mistake for one from its own JVM.
-        return {name: [outputs[name] for outputs in found] for name in model.outputNames}
-
-    yield run
-    PMMLContext.shutdown()
-
-
-def field_value(value):
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=UTC).timestamp()
-    if isinstance(value, date):
-        return (value - date(1970, 1, 1)).days
-    return float(value) if isinstance(value, Decimal) else value
-
-
 @pytest.mark.parametrize("tree", variety(8, COLUMNS, splits=25))
-def test_an_independent_engine_agrees(score, tree):
+def test_an_independent_engine_agrees(in_pmml, tree):
     rows = random_rows(len(tree.conditions), 150, COLUMNS)
-    found = score(tree, rows)
-    assert list(map(int, found["leaf"])) == tree.leaves(rows).tolist()
-    assert found["prediction"] == tree.predict(rows).tolist()
+    actual = in_pmml(tree, rows)
+    assert list(map(int, actual["leaf"])) == tree.leaves(rows).tolist()
+    assert actual["prediction"] == tree.predict(rows).tolist()
     for position in range(len(tree.target.classes)):
         expected = tree.predictProbability(rows)[:, position].tolist()
-        assert found[f"probability({tree.target.class_name(position)})"] == expected
+        assert actual[f"probability({tree.target.class_name(position)})"] == expected
 
 
 @pytest.mark.parametrize("case", [staircase(400), many_levels(3000, 3)], ids=["deep", "many levels"])
-def test_large_trees_load_and_agree(score, case):
+def test_large_trees_load_and_agree(in_pmml, case):
     tree, rows = case
     assert etree.fromstring(to_pmml(tree).encode()).tag == f"{{{NAMESPACE}}}PMML"
-    assert score(tree, rows)["prediction"] == tree.predict(rows).tolist()
+    assert in_pmml(tree, rows)["prediction"] == tree.predict(rows).tolist()
 
 
-def test_neighbouring_floats_stay_apart(score):
+def test_neighbouring_floats_stay_apart(in_pmml):
     low = np.nextafter(np.float32(1), np.float32(2))
     high = np.nextafter(low, np.float32(2))
     rows = pa.table({"x": pa.array([-math.inf, low, high], pa.float32())})
     feature = Feature("x", Kind.FLOAT, "float")
-    assert score(stump(feature, (float(low) + float(high)) / 2), rows)["leaf"] == ["1", "1", "2"]
-    assert score(stump(feature, -math.inf), rows)["leaf"] == ["1", "2", "2"]
+    assert in_pmml(stump(feature, (float(low) + float(high)) / 2), rows)["leaf"] == ["1", "1", "2"]
+    assert in_pmml(stump(feature, -math.inf), rows)["leaf"] == ["1", "2", "2"]
 
 
-def test_nulls_in_a_pandas_table_are_missing(score):
+def test_nulls_in_a_pandas_table_are_missing(in_pmml):
     columns = [column for column in COLUMNS if column[0].name in ("flag", "zip", "size")]
     tree, rows = random_tree(1, columns=columns), random_rows(1, 100, columns)
     assert list(Model.fromString(to_pmml(tree)).predict(rows.to_pandas()).leaf) == tree.leaves(rows).tolist()
 
 
-def test_outputs_make_way_for_inputs(score):
-    found = score(stump(Feature("prediction", Kind.FLOAT, "double"), 0.5), pa.table({"prediction": [0.0, 1.0]}))
-    assert found["prediction_"] == [1, 2]
+def test_outputs_make_way_for_inputs(in_pmml):
+    actual = in_pmml(stump(Feature("prediction", Kind.FLOAT, "double"), 0.5), pa.table({"prediction": [0.0, 1.0]}))
+    assert actual["prediction_"] == [1, 2]
 
 
 def test_a_shallow_tree_keeps_every_node():

@@ -34,8 +34,8 @@ def conditions(tree):
 def test_spark_finds_each_row_in_the_nodes_of_its_path_and_no_others(in_spark):
     rows, trees = random_rows(3, 300, ALL_COLUMNS), variety(4, splits=8)
     uncompiled = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}  # quicker
-    found = in_spark(rows, [condition for tree in trees for condition in conditions(tree)], uncompiled)
-    assert found == [passes for tree in trees for passes in memberships(tree, rows)]
+    actual = in_spark(rows, [condition for tree in trees for condition in conditions(tree)], uncompiled)
+    assert actual == [passes for tree in trees for passes in memberships(tree, rows)]
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -75,7 +75,7 @@ def test_a_deep_rule_stays_short():
 def test_forgetting_paths_changes_nothing(monkeypatch):
     tree = random_tree(5, surrogates=True)
     expected = conditions(tree)
-    monkeypatch.setattr(rules_module, "_MAX_KEPT_BYTES", 0)
+    monkeypatch.setattr(rules_module, "_MAX_CACHED_BYTES", 0)
     assert conditions(tree) == expected
 
 

@@ -1,6 +1,6 @@
 import math
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
@@ -10,10 +10,10 @@ from sqlglot import exp
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.dialects import DIALECTS
-from sparkcart.export.predicates import SqlConditions
 from sparkcart.export.rules import NodeRules
 from sparkcart.export.sql import to_sql
-from sparkcart.export.values import ValueSet
+from sparkcart.export.sql_conditions import SqlConditions
+from sparkcart.export.value_sets import ValueSet
 from sparkcart.tree.routing import LEFT
 from sparkcart.tree.schema import Feature, Kind
 from tests.export.trees import ALL_COLUMNS, ODD_TEXTS, SLOTS, many_levels, shaped, slot_rows, staircase, stump, variety
@@ -31,8 +31,8 @@ def engine(request):
 def test_every_leaf_agrees(engine):
     dialect, run = engine
     trees = variety(8 if dialect == "spark" else 40)
-    found = run(ROWS, [to_sql(tree, dialect, "leaf") for tree in trees])
-    assert found == [tree.leaves(ROWS).tolist() for tree in trees]
+    actual = run(ROWS, [to_sql(tree, dialect, "leaf") for tree in trees])
+    assert actual == [tree.leaves(ROWS).tolist() for tree in trees]
 
 
 def test_predictions_and_probabilities_agree_to_the_last_digit(engine):
@@ -68,6 +68,39 @@ def test_spark_settings_change_nothing(in_spark):
     assert in_spark(ROWS, [to_sql(tree) for tree in trees], settings) == [tree.predict(ROWS).tolist() for tree in trees]
 
 
+@pytest.mark.parametrize("trained", ["timestamp", "timestamp_ntz"])
+@pytest.mark.parametrize("zone", [None, "UTC"], ids=["zoneless column", "zoned column"])
+def test_timestamps_ignore_the_sessions_zone(engine, trained, zone):
+    dialect, run = engine
+    trees, rows, expected = timestamp_case(trained, zone)
+    assert run(rows, [to_sql(tree, dialect, "leaf") for tree in trees]) == expected
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"], ids=["zoneless column", "zoned column"])
+def test_timestamps_in_rules_in_lenient_spark_and_in_snowflake(in_spark, in_duckdb, zone):
+    trees, rows, expected = timestamp_case("timestamp", zone)
+    rules = [f"if({NodeRules(tree).sql(1)}, 1, 2)" for tree in trees]
+    assert in_spark(rows, rules, {"spark.sql.ansi.enabled": "false"}) == expected
+    translated = [sqlglot.transpile(to_sql(tree, "snowflake", "leaf"), "snowflake", "duckdb")[0] for tree in trees]
+    assert in_duckdb(rows, translated) == expected
+
+
+def timestamp_case(trained, zone):
+    """Stumps, rows and leaves around 02:30 on a day when the engines' zone, New York, skips that hour."""
+    cut = datetime(2024, 3, 10, 2, 30)
+    times = [cut + timedelta(hours=hours, microseconds=tick) for hours in range(-6, 7) for tick in (0, 1)]
+    cuts = [cut, cut + timedelta(hours=5)]
+    trees = [stump(Feature("at", Kind.TIMESTAMP, trained), each) for each in cuts]
+    rows = pa.table({"at": pa.array(times, pa.timestamp("us", zone))})
+    return trees, rows, [[1 if time <= each else 2 for time in times] for each in cuts]
+
+
+def test_duckdb_does_not_round_a_threshold_to_a_column_of_seconds(in_duckdb):
+    tree = stump(Feature("at", Kind.TIMESTAMP, "timestamp"), datetime(2024, 1, 1, 0, 0, 0, 900_000))
+    rows = pa.table({"at": pa.array([datetime(2024, 1, 1), datetime(2024, 1, 1, 0, 0, 1)], pa.timestamp("s"))})
+    assert in_duckdb(rows, [to_sql(tree, "duckdb", "leaf")]) == [[1, 2]]
+
+
 def test_negative_zero_is_zero_in_a_long_spark_list(in_spark):
     tree = stump(Feature("x", Kind.NOMINAL, "double", tuple(map(float, range(40)))), (range(20), range(20, 40)))
     assert in_spark(pa.table({"x": [-0.0, 0.0, 20.0]}), [to_sql(tree, output="leaf")]) == [[1, 1, 2]]
@@ -83,8 +116,8 @@ def test_spark_reads_dense_and_sparse_vectors(spark):
     ]
     leaves = tree.leaves(rows).tolist()
     frame = spark.createDataFrame([(vector,) for vector in vectors], ["v0"])
-    found = frame.selectExpr(to_sql(tree, output="leaf"), f"({NodeRules(tree).sql(leaves[0])}) IS TRUE").collect()
-    assert [tuple(row) for row in found] == [(leaf, leaf == leaves[0]) for leaf in leaves]
+    actual = frame.selectExpr(to_sql(tree, output="leaf"), f"({NodeRules(tree).sql(leaves[0])}) IS TRUE").collect()
+    assert [tuple(row) for row in actual] == [(leaf, leaf == leaves[0]) for leaf in leaves]
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
@@ -115,7 +148,7 @@ def test_warehouse_text_is_read_back_whole(dialect):
 
 
 def test_nan_fails_every_comparison_in_bigquery():
-    write = SqlConditions([X], DIALECTS["bigquery"], {0: "x"}).values
+    write = SqlConditions([X], DIALECTS["bigquery"], {0: "x"}).is_in
     assert write(0, ValueSet(-1, False, low=1.0)).text == "x > 1.0"
     assert write(0, ValueSet(-1, True, low=1.0)).text == "x > 1.0 OR x IS NULL OR IS_NAN(x)"
     assert write(0, ValueSet(-1, False)).text == "x IS NOT NULL AND NOT IS_NAN(x)"
@@ -160,8 +193,8 @@ def test_columns_can_be_read_another_way(in_duckdb):
 
 def test_any_class_has_a_probability(in_duckdb):
     tree = random_tree(4, classes=(0, 1, 2))
-    found = in_duckdb(ROWS, [to_sql(tree, "duckdb", "probability", name) for name in (0, 1.0, "2")])
-    assert found == tree.predictProbability(ROWS).T.tolist()
+    actual = in_duckdb(ROWS, [to_sql(tree, "duckdb", "probability", name) for name in (0, 1.0, "2")])
+    assert actual == tree.predictProbability(ROWS).T.tolist()
 
 
 def two_columns(first, second):

@@ -43,7 +43,9 @@ MORE_COLUMNS = [
         [Decimal("0.5"), Decimal(f"{10**37}.5")],
     ),
 ]
-ALL_COLUMNS = COLUMNS + MORE_COLUMNS
+FLOATS = tuple(np.float32([-math.inf, 0, 0.1, 0.2, 3, np.finfo(np.float32).max, math.inf]).tolist())
+FLOAT_LEVELS = (Feature("rate", Kind.NOMINAL, "float", FLOATS), pa.float32(), [*FLOATS, -0.0, 0.15, math.nan], [])
+ALL_COLUMNS = [*COLUMNS, *MORE_COLUMNS, FLOAT_LEVELS]
 SLOTS = [
     (
         Feature(f"slot {slot}", Kind.FLOAT, "double", vector="v0", slot=slot),

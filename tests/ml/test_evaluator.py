@@ -23,10 +23,10 @@ def test_the_evaluator_gives_the_models_own_figures(spark, classes):
         target = replace(tree.target, costs=((0, 1, 2), (3, 0, 4), (5, 6, 0)), prior_factors=(0.5, 1, 2))
         tree, settings = replace(tree, target=target), {"priors": "equal", "thresholds": [0.2, 0.5, 0.3]}
     model, df = made_model(tree, weightCol="w", **settings), frame(spark, classes or (0.5, 2.0))
-    expected, found = model.evaluate(df), CARTEvaluator(labelCol="y", weightCol="w").evaluation(model.transform(df))
+    expected, actual = model.evaluate(df), CARTEvaluator(labelCol="y", weightCol="w").evaluation(model.transform(df))
     numbers = [name for name, value in expected.items() if isinstance(value, float)]
     assert len(numbers) >= 5
-    assert [found[name] for name in numbers] == pytest.approx([expected[name] for name in numbers])
+    assert [actual[name] for name in numbers] == pytest.approx([expected[name] for name in numbers])
 
 
 def test_cross_validation_on_text_labels_saves_and_loads(spark, tmp_path):

@@ -25,18 +25,18 @@ def test_classification_agrees_with_scikit_learn(classes, weighted):
     tree = random_tree(1, classes=classes)
     leaves, y, w = sample(tree)
     w = w if weighted else None
-    found, p, predicted = evaluated(tree, leaves, y, w), tree.value[leaves], np.array(classes)[tree.label[leaves]]
+    actual, p, predicted = evaluated(tree, leaves, y, w), tree.value[leaves], np.array(classes)[tree.label[leaves]]
     score = p[:, 1] if len(classes) == 2 else p
-    assert found.accuracy == pytest.approx(metrics.accuracy_score(y, predicted, sample_weight=w))
-    assert found.risk == pytest.approx(1 - found.accuracy)
-    assert found.auc == pytest.approx(metrics.roc_auc_score(y, score, sample_weight=w, multi_class="ovr"))
-    assert found.brier == pytest.approx(metrics.brier_score_loss(y, p, sample_weight=w, pos_label=classes[-1]))
-    assert found.logLoss == pytest.approx(metrics.log_loss(y, p, sample_weight=w))
-    assert found.confusionMatrix.to_numpy() == pytest.approx(metrics.confusion_matrix(y, predicted, sample_weight=w))
+    assert actual.accuracy == pytest.approx(metrics.accuracy_score(y, predicted, sample_weight=w))
+    assert actual.risk == pytest.approx(1 - actual.accuracy)
+    assert actual.auc == pytest.approx(metrics.roc_auc_score(y, score, sample_weight=w, multi_class="ovr"))
+    assert actual.brier == pytest.approx(metrics.brier_score_loss(y, p, sample_weight=w, pos_label=classes[-1]))
+    assert actual.logLoss == pytest.approx(metrics.log_loss(y, p, sample_weight=w))
+    assert actual.confusionMatrix.to_numpy() == pytest.approx(metrics.confusion_matrix(y, predicted, sample_weight=w))
     curves = [metrics.roc_curve(np.array(y) == each, p[:, i], sample_weight=w) for i, each in enumerate(classes)]
-    assert found.ks == pytest.approx(np.mean([abs(true - false).max() for false, true, _ in curves]))
+    assert actual.ks == pytest.approx(np.mean([abs(true - false).max() for false, true, _ in curves]))
     recall = metrics.recall_score(y, predicted, sample_weight=w, average=None)
-    assert found.byClass.recall.tolist() == pytest.approx(recall)
+    assert actual.byClass.recall.tolist() == pytest.approx(recall)
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
@@ -44,10 +44,10 @@ def test_regression_agrees_with_scikit_learn(offset):
     tree = random_tree(2, classes=())
     tree = replace(tree, value=tree.value + offset)
     leaves, y, w = sample(tree)
-    found, predicted = evaluated(tree, leaves, y, w), tree.predictions[leaves]
-    assert found.rmse == pytest.approx(metrics.root_mean_squared_error(y, predicted, sample_weight=w))
-    assert found.mae == pytest.approx(metrics.mean_absolute_error(y, predicted, sample_weight=w))
-    assert found.r2 == pytest.approx(metrics.r2_score(y, predicted, sample_weight=w))
+    actual, predicted = evaluated(tree, leaves, y, w), tree.predictions[leaves]
+    assert actual.rmse == pytest.approx(metrics.root_mean_squared_error(y, predicted, sample_weight=w))
+    assert actual.mae == pytest.approx(metrics.mean_absolute_error(y, predicted, sample_weight=w))
+    assert actual.r2 == pytest.approx(metrics.r2_score(y, predicted, sample_weight=w))
     assert evaluated(tree, leaves, y).riskStandardError == pytest.approx(np.std((y - predicted) ** 2) / len(y) ** 0.5)
 
 
@@ -77,10 +77,10 @@ def test_the_weighted_standard_error_is_the_spread_over_samples():
 @pytest.mark.parametrize("priors", [False, True])
 def test_a_class_that_training_never_saw_is_always_wrong(priors):
     tree = random_tree(0, 0)
-    found = evaluated(tree, [0] * 4, [tree.predictions[0]] * 3 + ["maybe"], priors=priors)
-    assert (found.risk, found.accuracy, found.unseenClasses) == (0.25, 0.75, ["maybe"])
-    assert found.confusionMatrix.loc["maybe"].sum() == 1
-    assert found.logLoss == pytest.approx((-3 * np.log(tree.value.max()) - np.log(np.finfo(float).eps)) / 4)
+    actual = evaluated(tree, [0] * 4, [tree.predictions[0]] * 3 + ["maybe"], priors=priors)
+    assert (actual.risk, actual.accuracy, actual.unseenClasses) == (0.25, 0.75, ["maybe"])
+    assert actual.confusionMatrix.loc["maybe"].sum() == 1
+    assert actual.logLoss == pytest.approx((-3 * np.log(tree.value.max()) - np.log(np.finfo(float).eps)) / 4)
 
 
 def test_a_class_without_rows_plays_no_part():
@@ -107,10 +107,10 @@ def test_undefined_figures_are_none():
 @pytest.mark.parametrize("classes", [("no", "yes"), ()])
 def test_an_evaluation_is_plain_json_and_prints(classes):
     tree = random_tree(1, classes=classes)
-    found = evaluated(tree, *sample(tree, 1200))
-    assert json.loads(json.dumps(found, allow_nan=False)) == found == pickle.loads(pickle.dumps(found))
-    assert str(found).startswith(f"Fit on 1,200 rows, weighted by w\n  Risk         {found.risk:.4g} ± ")
-    assert hasattr(found, "confusionMatrix") == bool(classes) != hasattr(found, "rmse")
+    actual = evaluated(tree, *sample(tree, 1200))
+    assert json.loads(json.dumps(actual, allow_nan=False)) == actual == pickle.loads(pickle.dumps(actual))
+    assert str(actual).startswith(f"Fit on 1,200 rows, weighted by w\n  Risk         {actual.risk:.4g} ± ")
+    assert hasattr(actual, "confusionMatrix") == bool(classes) != hasattr(actual, "rmse")
 
 
 def test_training_figures_come_from_the_tree():

@@ -32,8 +32,9 @@ def marked_up():
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        pytest.skip("needs chromium on PATH, to run the report's script")
+    api = pytest.importorskip("playwright.sync_api", reason="needs playwright, to drive the browser")
+    with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
@@ -45,12 +46,12 @@ def show(browser, tmp_path):
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: request.url == file.as_uri() or faults.append(request.url))
 
-    def opened(html):
+    def open_page(html):
         file.write_text(html, "utf-8")
         page.goto(file.as_uri())
         return page
 
-    yield opened
+    yield open_page
     page.close()
     assert faults == []
 

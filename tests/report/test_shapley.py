@@ -50,8 +50,8 @@ def test_contributions_are_the_shapley_values(seed):
     columns = [COLUMNS[i] for i in np.random.default_rng(seed).permutation(len(COLUMNS))[: 3 + seed % 5]]
     classes = [("no", "yes"), (), ("a", "b", "c")][seed % 3]
     tree, rows = random_tree(seed, 25, classes, seed % 2 == 1, columns), random_rows(seed, 6, columns)
-    shapley, found = explained(tree, rows)
-    for row, contributions in zip(rows.to_pylist(), found):
+    shapley, actual = explained(tree, rows)
+    for row, contributions in zip(rows.to_pylist(), actual):
         baseline, values = brute_force(tree, row, shapley.columns.tolist(), tree.weight)
         assert shapley.baseline == pytest.approx(baseline, abs=1e-13)
         assert contributions == pytest.approx(values, abs=1e-13)
@@ -61,37 +61,37 @@ def test_priors_reweight_the_proportions():
     tree, rows = random_tree(1, 10, columns=COLUMNS[:4]), random_rows(1, 5, COLUMNS[:4])
     totals = tree.totals * (0.2, 3.0)
     tree = replace(tree, value=totals / totals.sum(1)[:, None], target=replace(tree.target, prior_factors=(0.2, 3.0)))
-    shapley, found = explained(tree, rows)
+    shapley, actual = explained(tree, rows)
     assert shapley.baseline == pytest.approx(tree.value[0, 1])
-    for row, contributions in zip(rows.to_pylist(), found):
+    for row, contributions in zip(rows.to_pylist(), actual):
         assert contributions == pytest.approx(brute_force(tree, row, shapley.columns.tolist(), totals.sum(1))[1])
 
 
 def test_contributions_add_up_when_parents_are_not_the_mean_of_their_children():
     tree, rows = random_tree(2, 300, (), surrogates=True), random_rows(2, 700)
     tree = replace(tree, value=1e9 + np.random.default_rng(0).normal(size=tree.value.shape))
-    shapley, found = explained(tree, rows)
-    assert found.sum(1) == pytest.approx(tree.predict(rows) - shapley.baseline, abs=1e-6)
+    shapley, actual = explained(tree, rows)
+    assert actual.sum(1) == pytest.approx(tree.predict(rows) - shapley.baseline, abs=1e-6)
 
 
 def test_an_empty_leaf_can_be_reached():
     tree, rows = random_tree(3, 1, (), columns=COLUMNS[:1]), random_rows(3, 50, COLUMNS[:1])
     tree = replace(tree, totals=np.array([[9.0], [0.0], [9.0]]))
-    shapley, found = explained(tree, rows)
+    shapley, actual = explained(tree, rows)
     assert set(tree.leaves(rows)) == {1, 2}
-    assert shapley.baseline + found[:, 0] == pytest.approx(tree.predict(rows))
+    assert shapley.baseline + actual[:, 0] == pytest.approx(tree.predict(rows))
 
 
 def test_one_leaf_is_all_baseline():
     tree = random_tree(0, 0)
-    shapley, found = explained(tree, random_rows(0, 3))
-    assert (shapley.baseline, found.shape) == (tree.value[0, 1], (3, 0))
+    shapley, actual = explained(tree, random_rows(0, 3))
+    assert (shapley.baseline, actual.shape) == (tree.value[0, 1], (3, 0))
 
 
 @pytest.mark.parametrize(("depth", "columns"), [(3000, 3), (400, 400)])
 def test_deep_trees_lose_no_digits(depth, columns):
     tree, random = chain(depth, columns), np.random.default_rng(0)
     rows = pa.table({feature.name: random.uniform(depth * 0.8, depth * 1.1, 20) for feature in tree.features})
-    shapley, found = explained(tree, rows)
+    shapley, actual = explained(tree, rows)
     assert tree.depths[tree.leaves(rows)].min() > depth / 2
-    assert shapley.baseline + found.sum(1) == pytest.approx(tree.predict(rows), abs=1e-9)
+    assert shapley.baseline + actual.sum(1) == pytest.approx(tree.predict(rows), abs=1e-9)

@@ -41,9 +41,9 @@ def test_training_figures_and_explanations_match_the_rows(regression, settings):
     recorded = training_statistics(tree, "shrinkage" in settings, settings.get("weightCol"))
     counted = row_statistics(tree, tree.leaves(rows), rows.label.tolist(), rows.w if "weightCol" in settings else None)
     pd.testing.assert_frame_equal(*(gains_table(each, recorded, tree, NodeRules(tree)) for each in (recorded, counted)))
-    found, expected = (evaluate_tree(each, tree, "priors" in settings) for each in (recorded, counted))
+    actual, expected = (evaluate_tree(each, tree, "priors" in settings) for each in (recorded, counted))
     for name in ("risk", "r2") if regression else ("risk", "auc", "brier"):
-        assert found[name] == pytest.approx(expected[name])
+        assert actual[name] == pytest.approx(expected[name])
 
     shapley, contributions = explained(tree, rows)
     output = tree.value[tree.leaves(rows), tree.target.positive or 0]

@@ -35,10 +35,10 @@ def test_a_frequency_is_that_many_rows_and_a_zero_is_none(spark, labels):
     expected = evaluate_tree(row_statistics(tree, tree.leaves(kept), kept["y"].to_pylist(), kept["w.x"]), tree, False)
 
     model = made_model(tree, weightCol="W.x", frequencyCol="f")
-    found = model.evaluate(df)
-    assert (found.rows, found.rowsWithoutLabel) == (len(kept), len(copies) - len(kept))
+    actual = model.evaluate(df)
+    assert (actual.rows, actual.rowsWithoutLabel) == (len(kept), len(copies) - len(kept))
     for name in expected.keys() - {"rowsWithoutLabel", "weightCol", "frequencyCol", "byClass"}:
-        assert found[name] == (pytest.approx(expected[name]) if isinstance(found[name], float) else expected[name])
+        assert actual[name] == (pytest.approx(expected[name]) if isinstance(actual[name], float) else expected[name])
     gains = model.gains(df)
     assert gains.rows.tolist() == np.bincount(tree.leaves(kept), minlength=len(tree))[gains.leaf].tolist()
 
@@ -80,5 +80,5 @@ def test_bad_rows_are_named(spark, changed, message):
 def test_wide_integer_classes_stay_apart_beside_a_null(spark):
     tree = random_tree(0, 0, (2**53, 2**53 + 1))
     model = made_model(replace(tree, target=replace(tree.target, dtype="bigint")))
-    found = model.evaluate(spark.createDataFrame([(2**53,), (2**53 + 1,), (2**53 + 1,), (None,)], "y bigint"))
-    assert found.byClass.rows.tolist() == [1, 2]
+    actual = model.evaluate(spark.createDataFrame([(2**53,), (2**53 + 1,), (2**53 + 1,), (None,)], "y bigint"))
+    assert actual.byClass.rows.tolist() == [1, 2]

@@ -15,8 +15,8 @@ from pyspark.sql import functions as F
 
 from sparkcart.export.dialects import Spark
 from sparkcart.export.exact import digits, neighbours
-from sparkcart.export.predicates import constant
-from sparkcart.export.values import sides
+from sparkcart.export.sql_conditions import constant
+from sparkcart.export.value_sets import sides
 from sparkcart.tree import routing as r
 from sparkcart.tree.schema import Feature, Kind, Threshold
 from sparkcart.tree.tree import Condition, Tree

@@ -1,4 +1,4 @@
-"""Splits as sets of values: the form from which SQL, PMML, rules and words are all written."""
+"""Turns splits into sets of values: the form from which SQL, PMML, rules and words are all written."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -27,17 +27,22 @@ class ValueSet(NamedTuple):
         return not (self.members or self.missing)
 
     @property
+    def has_unseen(self) -> bool:
+        """In a column with levels, whether the set holds those that training never saw."""
+        return self.members < 0
+
+    @property
     def listed(self) -> int:
         """The levels that spell the set out: those in it or, if it holds unseen levels, those outside it."""
-        return self.members if self.members >= 0 else ~self.members
+        return ~self.members if self.has_unseen else self.members
 
     def has_every_value(self, feature: Feature) -> bool:
         """Missing ones aside."""
         return self.members == everything(feature).members and self.low is None and self.high is None
 
     def __and__(self, other: "ValueSet") -> "ValueSet":
-        low = other.low if self.low is None else self.low if other.low is None else max(self.low, other.low)
-        high = other.high if self.high is None else self.high if other.high is None else min(self.high, other.high)
+        low = _tighter(self.low, other.low, max)
+        high = _tighter(self.high, other.high, min)
         members, missing = self.members & other.members, self.missing and other.missing
         if not members or (low is not None and high is not None and low >= high):
             return ValueSet(0, missing)
@@ -50,7 +55,7 @@ class ValueSet(NamedTuple):
     def among(self, possible: "ValueSet") -> "ValueSet":
         """The briefest set that picks the same values out of `possible`."""
         both = self & possible
-        if both.members < 0:
+        if both.has_unseen:
             return ValueSet(self.members | ~possible.members, both.missing, self.low, self.high)
         return both
 
@@ -66,10 +71,11 @@ class RouteStep(NamedTuple):
     passed: ValueSet
 
 
-Route = tuple[RouteStep, ...]
+Route = tuple[RouteStep, ...]  # the way to one side of a split: its own column, then its surrogates'
 
 
 def everything(feature: Feature) -> ValueSet:
+    """All that the column can hold. A boolean that has shown both its levels has no unseen ones."""
     return ValueSet(0b11 if feature.dtype == "boolean" and len(feature.levels) == 2 else -1, True)
 
 
@@ -103,12 +109,12 @@ def routes(split: Split, possible: Callable[[int], ValueSet]) -> tuple[Route, Ro
     conditions = (split.primary, *split.surrogates)
     for condition in conditions:
         *taken, undecided = sides(condition)
-        here = possible(condition.column)
+        reaching = possible(condition.column)
         if condition is conditions[-1]:
             taken[split.default_side], undecided = taken[split.default_side].plus(undecided), NOTHING
-        undecided = undecided.among(here)
-        left.append(RouteStep(condition.column, taken[LEFT].among(here), undecided))
-        right.append(RouteStep(condition.column, taken[RIGHT].among(here), undecided))
+        undecided = undecided.among(reaching)
+        left.append(RouteStep(condition.column, taken[LEFT].among(reaching), undecided))
+        right.append(RouteStep(condition.column, taken[RIGHT].among(reaching), undecided))
         if undecided.is_empty:
             break
     return tuple(left), tuple(right)
@@ -118,6 +124,13 @@ def positions(bits: int) -> list[int]:
     """Where the bits of a number that is not negative are set, rising."""
     octets = np.frombuffer(bits.to_bytes((bits.bit_length() + 7) // 8, "little"), np.uint8)
     return np.unpackbits(octets, bitorder="little").view(bool).nonzero()[0].tolist()
+
+
+def _tighter(bound: Any, other: Any, choose: Callable[[Any, Any], Any]) -> Any:
+    """None is no bound."""
+    if bound is None or other is None:
+        return other if bound is None else bound
+    return choose(bound, other)
 
 
 def _bits(levels: Sequence[int]) -> int:
