@@ -4,13 +4,13 @@ import json
 
 from pyspark.sql import SparkSession
 
-from sparkcart.cli.csv.columns import Wanted
-from sparkcart.cli.destinations import check_apart, check_free
+from sparkcart.cli.destinations import check_apart_from_input, check_apart_from_model, check_free
+from sparkcart.cli.needs import NeededColumns
 from sparkcart.cli.options import EvaluateOptions, ExportOptions, ShowOptions
 from sparkcart.cli.printing import gains_text, rules_text
 from sparkcart.cli.progress import announce
 from sparkcart.cli.session import spark_session
-from sparkcart.cli.sources import Source
+from sparkcart.cli.sources import JobInput
 from sparkcart.errors import SparkCartError
 from sparkcart.ml import persistence
 from sparkcart.ml.models import CARTModel
@@ -41,16 +41,17 @@ def show(options: ShowOptions) -> str:
 
 def evaluate(options: EvaluateOptions) -> str:
     with spark_session("sparkcart evaluate", options.spark_log) as spark:
-        source = Source(spark, options)
+        source = JobInput(spark, options)
         if options.report is not None:
-            check_apart(spark, options.report, source.files, options.input)
+            check_apart_from_input(spark, options.report, source)
+            check_apart_from_model(spark, options.report, options.model)
             check_free(spark, options.report, options.overwrite)
         model = load_model(spark, options.model)
         target, settings = model.tree.target, model.settings
         label = Feature(target.name, Kind.NOMINAL, target.dtype, target.classes)
         weights = {name.lower() for name in (settings.weight_col, settings.frequency_col) if name}
         announce(f"Reading {options.input}")
-        df = source.read(Wanted([*model.tree.features, label], inferred=lambda name: name.lower() in weights))
+        df = source.read(NeededColumns([*model.tree.features, label], inferred=lambda name: name.lower() in weights))
         announce("Evaluating")
         evaluation, gains = model.evaluate(df), model.gains(df)
         if options.report is not None:
@@ -64,6 +65,7 @@ def evaluate(options: EvaluateOptions) -> str:
 def export(options: ExportOptions) -> str:
     with spark_session("sparkcart export", options.spark_log) as spark:
         if options.output is not None:
+            check_apart_from_model(spark, options.output, options.model)
             check_free(spark, options.output, options.overwrite)
         model = load_model(spark, options.model)
         writers = {

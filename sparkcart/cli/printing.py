@@ -41,18 +41,18 @@ def tree_text(tree: Tree) -> str:
 
 
 def validation_text(fitted: Fitted) -> str:
-    seen, path, step = fitted.summary, fitted.path, fitted.step
+    summary, path, step = fitted.summary, fitted.path, fitted.step
     regression = fitted.tree.target.is_regression
     loss = (
         "Mean squared error"
         if regression
-        else {"brier": "Gini (Brier) risk", "cost": "Expected cost"}[seen.pruning_loss]
+        else {"brier": "Gini (Brier) risk", "cost": "Expected cost"}[summary.pruning_loss]
     )
-    lines = [f"{loss}, from {seen.rows:,} rows", f"  {'in training':<26}{figure(path.risk[step])}"]
+    lines = [f"{loss}, from {summary.rows:,} rows", f"  {'in training':<26}{figure(path.risk[step])}"]
     risk = path.validation_risk[step]
     if math.isnan(risk):
         return "\n".join([*lines, "  not validated, as pruning is 'none' or at a given ccpAlpha"])
-    how = f"{seen.folds}-fold cross-validation" if seen.pruning == "cv" else "validation rows"
+    how = f"{summary.folds}-fold cross-validation" if summary.pruning == "cv" else "validation rows"
     root = f"  (RMSE {figure(math.sqrt(risk))})" if regression else ""
     lines.append(f"  {how:<26}{figure(risk)} ± {figure(path.standard_error[step], 2)}{root}")
     if path.leaves[-1] == 1:

@@ -27,11 +27,25 @@ def showing_progress() -> Iterator[None]:
         else:
             handler = logging.StreamHandler(sys.stderr)
             handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        handler.addFilter(_Unrepeated())
         stack.callback(log.setLevel, log.level)
         stack.callback(log.removeHandler, handler)
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         yield
+
+
+class _Unrepeated(logging.Filter):
+    """A job reads its rows for the figures, the gains and the report, and each reading makes the same remarks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._shown
+        self._shown.add(record.getMessage())
+        return is_new or hasattr(record, "progress")
 
 
 class _BarHandler(logging.Handler):

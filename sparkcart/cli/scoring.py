@@ -1,4 +1,4 @@
-"""The score job."""
+"""The score job: adds a saved model's predictions to each row of a table, and writes the rows out."""
 
 import re
 from collections import Counter
@@ -10,16 +10,23 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BinaryType, DataType, MapType, StringType, StructType
 
 from sparkcart.cli.config import read_settings
-from sparkcart.cli.csv.columns import Wanted
-from sparkcart.cli.destinations import check_apart, check_free, check_holds_scores, write_whole
+from sparkcart.cli.destinations import (
+    check_apart_from_input,
+    check_apart_from_model,
+    check_free,
+    check_holds_scores,
+    write_scores,
+)
 from sparkcart.cli.inspection import load_model
+from sparkcart.cli.needs import NeededColumns
 from sparkcart.cli.options import ScoreOptions
 from sparkcart.cli.progress import announce
 from sparkcart.cli.session import spark_session
-from sparkcart.cli.sources import Source
+from sparkcart.cli.sources import JobInput
 from sparkcart.errors import SparkCartError
 from sparkcart.ml.models import CARTModel
 from sparkcart.spark.columns import quoted, resolve
+from sparkcart.spark.storage import NO_CHECKSUM_FILES
 
 _SCORING_SETTINGS = ("predictionCol", "probabilityCol", "leafCol", "varianceCol", "thresholds", "unseenLevels")
 # Spark's own CSV is trimmed and escaped by backslashes, which spreadsheets do not read.
@@ -38,22 +45,23 @@ def score(options: ScoreOptions) -> str:
         if name not in _SCORING_SETTINGS:
             raise SparkCartError(f"{name} has no effect on scoring, which takes {', '.join(_SCORING_SETTINGS)}.")
     with spark_session("sparkcart score", options.spark_log) as spark:
-        source = Source(spark, options)
-        check_apart(spark, options.output, source.files, options.input)
+        source = JobInput(spark, options)
+        check_apart_from_input(spark, options.output, source)
+        check_apart_from_model(spark, options.output, options.model)
         if check_free(spark, options.output, options.overwrite):
             check_holds_scores(spark, options.output)
         model = load_model(spark, options.model).setParams(**settings)
         announce(f"Reading {options.input}")
-        df = source.read(Wanted(model.tree.features, inferred=lambda name: False))
+        df = source.read(NeededColumns(model.tree.features, inferred=lambda name: False))
         left_out = [resolve(df, name, "--exclude").name for name in options.exclude]
         scored = _with_scores(df, model, options.output_format).drop(*left_out)
         written = Observation()
         table = _writable(scored, options.output_format).observe(written, F.count(F.lit(1)).alias("rows"))
-        writer = table.write.format(options.output_format)
+        writer = table.write.format(options.output_format).options(**NO_CHECKSUM_FILES)
         if options.output_format == "csv":
             writer.options(**_CSV_OPTIONS)
         announce("Scoring")
-        write_whole(spark, options.output, writer.mode("append").save, options.overwrite)
+        write_scores(spark, options.output, writer.mode("append").save, options.overwrite)
         rows = written.get["rows"]
     return f"Scored {rows:,} {'row' if rows == 1 else 'rows'} into {options.output} ({options.output_format})."
 

@@ -3,39 +3,44 @@
 import re
 from dataclasses import replace
 from typing import get_args
+from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructType
 
-from sparkcart.cli.csv.columns import Wanted, typed_json
+from sparkcart.cli.csv.columns import ColumnTyper
 from sparkcart.cli.csv.reader import read_csv
 from sparkcart.cli.failures import first_line
-from sparkcart.cli.files import Files, find_files
+from sparkcart.cli.files import InputFiles, extension, find_files
+from sparkcart.cli.folders import check_none_passed_over, check_outside_tables, check_same_columns, table_format
+from sparkcart.cli.needs import CODES, NeededColumns
 from sparkcart.cli.options import Format, ReadOptions
+from sparkcart.cli.partitions import with_partitions
 from sparkcart.errors import SparkCartError
-from sparkcart.spark import storage
 
-_EXTENSIONS = {
+MARK = "_sparkcart_meets_condition"
+
+_FORMATS = {
     **dict.fromkeys(["csv", "tsv", "tab", "psv", "txt"], "csv"),
     **dict.fromkeys(["json", "jsonl", "ndjson"], "json"),
     **dict.fromkeys(["parquet", "pq"], "parquet"),
     "orc": "orc",
 }
-_COMPRESSIONS = r"\.(gz|bz2|deflate|lz4|snappy|zst)$"
 
 
-class Source:
-    """An input that has been found, but not yet read."""
+class JobInput:
+    """An input that has been located, but not yet read."""
 
     def __init__(self, spark: SparkSession, options: ReadOptions) -> None:
         self._spark, self._options = spark, options
-        name = options.input
+        self.name = name = options.input
         if not name.strip():
             raise SparkCartError("--input is empty. Give a file, a folder or a table.")
         self._files = None if options.format == "table" else find_files(spark, name)
         if self._files is not None:
-            if not self._files.found:
+            if not self._files.uris:
                 raise SparkCartError(
                     f"{name} is empty, or holds only names that start with '_' or '.', which Spark passes over."
                 )
@@ -45,44 +50,93 @@ class Source:
         else:
             raise SparkCartError(f"There is no file, folder or table at {name}. Check the path given as --input.")
 
-    @property
-    def files(self) -> list[str]:
-        """Where the rows are kept."""
-        return self._files.found if self._files else self._spark.table(self._options.input).inputFiles()
+    def uris(self) -> list[str]:
+        """The files that hold the rows."""
+        return self._files.uris if self._files else list(map(unquote, self._spark.table(self.name).inputFiles()))
 
-    def read(self, wanted: Wanted, *conditions: str | None) -> DataFrame:
+    def root(self) -> str | None:
+        """The path or glob under which a new file would become part of the input. A view has none."""
+        if self._files:
+            return self.name
+        rows = self._spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": self.name}).collect()
+        return next((row[1] for row in rows if row[0] == "Location" and "/" in row[1]), None)
+
+    def read(self, needed: NeededColumns, *conditions: str | None) -> DataFrame:
         """The filtered rows. A column that the filter or one of `conditions` names is typed, to compare by value."""
-        options, files = self._options, self._files
-        sql = " ".join(filter(None, [options.filter, *conditions]))
-        needed = replace(wanted, inferred=lambda name: wanted.inferred(name) or _mentions(sql, name))
-        if files is None:
-            df = self._spark.table(options.input)
-        elif self.format == "csv":
-            df = read_csv(files, needed, options)
-        elif self.format == "json":
-            lines = files.reader().json(files.path, mode="FAILFAST", encoding=options.encoding)
-            df = typed_json(lines, needed, options)
-        elif self.format == "delta":
-            df = self._spark.read.format("delta").load(options.input)
-        else:
-            df = files.reader().format(self.format).load(files.path)
+        options = self._options
         if self.format not in ("csv", "json") and (options.types or options.na):
-            raise SparkCartError(f"--type and --na apply to CSV and JSON, but {options.input} is {self.format}.")
+            raise SparkCartError(f"--type and --na apply to CSV and JSON, but {self.name} is {self.format}.")
+        sql = " ".join(filter(None, [options.filter, *conditions]))
+        with_conditions = replace(needed, inferred=lambda name: needed.inferred(name) or _mentions(sql, name))
+        if self._files is None:
+            df = self._spark.table(self.name)
+        elif self.format == "delta":
+            df = self._spark.read.format("delta").load(self.name)
+        else:
+            df = self._read_files(with_partitions(self._files, needed, options), with_conditions)
         return df if options.filter is None else marked(df, options.filter, "--filter").where(MARK).drop(MARK)
 
-
-MARK = "_sparkcart_meets_condition"
+    def _read_files(self, files: InputFiles, needed: NeededColumns) -> DataFrame:
+        options = self._options
+        check_none_passed_over(files)
+        if self.format == "csv":
+            df = read_csv(files, needed, options)
+        elif self.format == "json":
+            files.read_head(files.uris[0], options.encoding or "utf-8")  # which refuses what is not text
+            df = _load(files, files.reader().format("json").options(mode="FAILFAST", encoding=options.encoding))
+            check_same_columns(df, files, needed, "json")
+            df = _typed_json(df, needed.never_inferring([field.name for field in files.partitions]), options)
+        else:
+            check_outside_tables(files)
+            df = _load(files, files.reader().format(self.format).option("mergeSchema", True))
+            check_same_columns(_unless_ruled_out(df, options.filter), files, needed, self.format)
+        for field in files.partitions:
+            if needed.label and isinstance(df.schema[field.name].dataType, StringType):
+                df = df.withMetadata(field.name, {CODES: True})
+        return df
 
 
 def marked(df: DataFrame, condition: str, flag: str) -> DataFrame:
     """Adds MARK, which is true where the condition is, and otherwise false."""
+    return df.withColumn(MARK, F.coalesce(_condition(df, condition, flag), F.lit(False)))
+
+
+def _unless_ruled_out(df: DataFrame, condition: str | None) -> DataFrame:
+    """Keeps the rows for which the condition is null too, as a column that their file lacks may make it."""
+    return df if condition is None else df.where(F.coalesce(_condition(df, condition, "--filter"), F.lit(True)))
+
+
+def _condition(df: DataFrame, condition: str, flag: str) -> Column:
     try:
         dtype = df.select(F.expr(condition)).dtypes[0][1]
     except AnalysisException as error:
         raise SparkCartError(f"{flag} {condition!r} is not a Spark SQL condition here: {first_line(error)}") from None
     if dtype != "boolean":
         raise SparkCartError(f"{flag} {condition!r} gives a {dtype}, but must be true or false, as 'year >= 2020' is.")
-    return df.withColumn(MARK, F.coalesce(F.expr(condition), F.lit(False)))
+    return F.expr(condition)
+
+
+def _load(files: InputFiles, reader: DataFrameReader) -> DataFrame:
+    """With the files' own schema, but our types for the columns that folders give."""
+    partitions = {field.name: field for field in files.partitions}
+    fields = [partitions.get(field.name, field) for field in reader.load(files.path).schema]
+    return reader.schema(StructType(fields)).load(files.path)
+
+
+def _typed_json(df: DataFrame, needed: NeededColumns, options: ReadOptions) -> DataFrame:
+    """JSON has no dates, and one "NA" makes Spark read a column of numbers as text, so text is typed as in CSV."""
+    names = df.columns
+    already_typed = [name for name, dtype in df.dtypes if dtype != "string"]
+    typer = ColumnTyper(names, needed.never_inferring(already_typed), options)
+    if not typer.typed:
+        return df
+    df = df.toDF(*(f"cell{position}" for position in range(len(names))))
+    cells = {
+        name: df[position].cast("string") if name in typer.typed else df[position]
+        for position, name in enumerate(names)
+    }
+    typer.take_profile(df, F.lit("row"), [cells[name] for name in typer.typed])
+    return typer.convert(df.select(*cells.values()), "point")
 
 
 def _mentions(sql: str, name: str) -> bool:
@@ -90,17 +144,14 @@ def _mentions(sql: str, name: str) -> bool:
 
 
 def _is_table(spark: SparkSession, name: str) -> bool:
-    is_name = re.fullmatch(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}", name) and not _format_named(name)
+    is_name = re.fullmatch(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}", name) and extension(name) not in _FORMATS
     return bool(is_name) and spark.catalog.tableExists(name)
 
 
-def _format_named(file: str) -> str | None:
-    _, dot, extension = re.sub(_COMPRESSIONS, "", file.lower().rstrip("/")).rpartition(".")
-    return _EXTENSIONS.get(extension) if dot else None
-
-
-def _format_of(files: Files, name: str) -> str:
-    formats = {_format_named(file) or _format_named(name): file for file in files.found}
+def _format_of(files: InputFiles, name: str) -> str:
+    if table_format(files.spark, name) == "Delta":
+        return "delta"
+    formats = {_FORMATS.get(extension(file)) or _FORMATS.get(extension(name)): file for file in files.uris}
     if None in formats:
         raise SparkCartError(
             f"The name of {formats[None]} does not tell its format. Pass --format with one of "
@@ -111,7 +162,4 @@ def _format_of(files: Files, name: str) -> str:
             f"{name} holds files of several formats, such as {' and '.join(formats.values())}. "
             "Choose among them with a glob, such as 'folder/*.csv'."
         )
-    # Read as plain Parquet, a Delta table would give back every row that was ever deleted from it.
-    if "parquet" in formats and files.path == name and storage.is_taken(files.spark, f"{name}/_delta_log"):
-        return "delta"
     return str(next(iter(formats)))

@@ -1,4 +1,4 @@
-"""The train job."""
+"""The train job: fits a tree on a table, and saves it with its metrics and report."""
 
 import json
 import math
@@ -10,13 +10,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, IntegralType, NumericType, StringType
 
 from sparkcart.cli.config import read_settings
-from sparkcart.cli.csv.columns import Wanted
-from sparkcart.cli.destinations import check_apart, check_free
+from sparkcart.cli.destinations import check_apart_from_input, check_free
+from sparkcart.cli.needs import CODES, NeededColumns
 from sparkcart.cli.options import TrainOptions
 from sparkcart.cli.printing import gains_text, tree_text, validation_text
 from sparkcart.cli.progress import announce
 from sparkcart.cli.session import spark_session
-from sparkcart.cli.sources import MARK, Source, marked
+from sparkcart.cli.sources import MARK, JobInput, marked
 from sparkcart.errors import SparkCartError
 from sparkcart.ml.estimators import CARTClassifier, CARTEstimator, CARTRegressor
 from sparkcart.ml.models import CARTModel
@@ -32,16 +32,17 @@ def train(options: TrainOptions) -> str:
     settings = _settings(options)
     folder = options.model.rstrip("/")
     with spark_session("sparkcart train", options.spark_log) as spark, ExitStack() as cleanup:
-        source = Source(spark, options)
+        source = JobInput(spark, options)
         _check_folder(spark, folder, source, options)
         announce(f"Reading {options.input}")
-        df = source.read(_wanted(settings), options.test_filter)
+        df = source.read(_needed_columns(settings), options.test_filter)
         if options.test_filter is not None:
             df = marked(df, options.test_filter, "--test-filter")
         # Text is slow to parse, and is read more than once from here on. A host that refuses caching sets stagingDir.
         if source.format in ("csv", "json") and not settings.get("stagingDir"):
             cleanup.callback(df.persist().unpersist)
         df, test = _split(df, settings["labelCol"], options)
+        settings = _with_codes_declared(df, settings)
         model = _estimator(df, settings, options.task).fit(df)
 
         announce("Evaluating")
@@ -70,8 +71,8 @@ def _settings(options: TrainOptions) -> dict[str, Any]:
     return settings
 
 
-def _check_folder(spark: SparkSession, folder: str, source: Source, options: TrainOptions) -> None:
-    check_apart(spark, folder, source.files, options.input)
+def _check_folder(spark: SparkSession, folder: str, source: JobInput, options: TrainOptions) -> None:
+    check_apart_from_input(spark, folder, source)
     if check_free(spark, folder, options.overwrite):
         names = storage.entries(spark, folder)
         if names and "saves" not in names:
@@ -80,7 +81,7 @@ def _check_folder(spark: SparkSession, folder: str, source: Source, options: Tra
             )
 
 
-def _wanted(settings: dict[str, Any]) -> Wanted:
+def _needed_columns(settings: dict[str, Any]) -> NeededColumns:
     """A column that plays no part is not typed, so nothing in it can stop the job."""
     roles = {settings[role].lower() for role in _ROLES if settings.get(role)}
     chosen, excluded = ({name.lower() for name in settings.get(key) or ()} for key in ("featuresCols", "excludeCols"))
@@ -88,7 +89,16 @@ def _wanted(settings: dict[str, Any]) -> Wanted:
     def plays_a_part(name: str) -> bool:
         return name.lower() in roles | chosen or not (chosen or name.lower() in excluded)
 
-    return Wanted(inferred=plays_a_part, label=settings["labelCol"])
+    return NeededColumns(inferred=plays_a_part, label=settings["labelCol"])
+
+
+def _with_codes_declared(df: DataFrame, settings: dict[str, Any]) -> dict[str, Any]:
+    """The fit takes text that looks like numbers only if it is declared to be categories."""
+    categorical = settings.get("categoricalCols", [])
+    roles = [settings[role] for role in _ROLES if settings.get(role)]
+    declared = {name.lower() for name in [*categorical, *settings.get("ordinalCols", {}), *roles]}
+    codes = [field.name for field in df.schema if CODES in field.metadata and field.name.lower() not in declared]
+    return {**settings, "categoricalCols": [*categorical, *codes]} if codes else settings
 
 
 def _split(df: DataFrame, label: str, options: TrainOptions) -> tuple[DataFrame, DataFrame | None]:
@@ -137,7 +147,7 @@ def _evident_task(df: DataFrame, label: str) -> str:
 
 def _metrics(model: CARTModel, options: TrainOptions, settings: dict[str, Any], test: Any) -> dict[str, Any]:
     fitted, tree = model.fitted, model.tree
-    seen, step = fitted.summary, fitted.step
+    summary, step = fitted.summary, fitted.step
     target = tree.target
     return {
         "model": model.uid,
@@ -148,22 +158,22 @@ def _metrics(model: CARTModel, options: TrainOptions, settings: dict[str, Any], 
         "label": target.name,
         "classes": [target.class_name(position) for position in range(len(target.classes))],
         "settings": settings,
-        "rows": seen.rows,
-        "rowsWithoutLabel": seen.rows_without_label,
+        "rows": summary.rows,
+        "rowsWithoutLabel": summary.rows_without_label,
         "columns": {feature.name: feature.dtype for feature in tree.features},
-        "excludedColumns": seen.excluded_columns,
+        "excludedColumns": summary.excluded_columns,
         "nodes": len(tree),
         "leaves": int(tree.is_leaf.sum()),
         "depth": int(tree.depths[-1]),
         "importances": {feature.name: share for feature, share in zip(tree.features, tree.importances.tolist())},
-        "pruning": seen.pruning,
-        "pruningLoss": seen.pruning_loss,
+        "pruning": summary.pruning,
+        "pruningLoss": summary.pruning_loss,
         "alpha": _finite(fitted.alpha),
         "trainingRisk": _finite(fitted.path.risk[step]),
         "validationRisk": _finite(fitted.path.validation_risk[step]),
         "standardError": _finite(fitted.path.standard_error[step]),
         "test": test,
-        "seconds": {phase.name: round(phase.seconds, 3) for phase in seen.phases},
+        "seconds": {phase.name: round(phase.seconds, 3) for phase in summary.phases},
     }
 
 

@@ -22,6 +22,8 @@ from sparkcart.spark import storage
 from sparkcart.tree.serialization import fit_part, read_fit
 from sparkcart.tree.serialization_document import refusing_damage, seal, typed_from_json, typed_to_json, unseal
 
+OWN_FOLDERS = ("saves", "metadata")  # the rest of a model's folder is the user's
+
 _SAVE_NAME = re.compile(r"\d{8}-[0-9a-f]{8}\.json")
 _STAGES = {
     f"sparkcart.{name}": name

@@ -69,8 +69,13 @@ def test_scores_keep_codes_and_other_columns(run, home, tmp_path):
     assert (second["note"], second["prediction"]) == (" @a ", "No")
 
     assert "--overwrite" in run(*job).err
+    for each in (tmp_path / "scores").iterdir():
+        each.chmod(0o640)
+    (tmp_path / "scores").chmod(0o750)
     assert run(*job, "--overwrite", "--output-format", "csv").status == 0
     (part,) = (tmp_path / "scores").glob("part-*")
+    assert [each.stat().st_mode & 0o777 for each in (part.parent, part)] == [0o750, 0o640]
+    assert list(tmp_path.rglob("*.crc")) == list(home.rglob("*.crc")) == []
     rows = [(row["note"], row["delta"], row["probability_Yes"]) for row in csv.DictReader(part.open())]
     assert rows == [('\'=1+1 "x"', "-1.50", "1.0"), ("' @a ", "-", "0.0")]
 
@@ -93,6 +98,16 @@ def test_a_saved_model_is_shown_evaluated_and_exported(run, home):
     ]
 
 
+def test_text_of_numbers_is_declared_as_categories_and_each_remark_is_logged_once(run, tmp_path):
+    rows = [f"{10 + n % 30},{n % 2},{'' if n < 8 else 'ab'[n % 3 == 0]}" for n in range(120)]
+    (tmp_path / "t.csv").write_text("\n".join(["zip,half,y", *rows]))
+    job = "train", "--input", tmp_path / "t.csv", "--label", "y", "--model", tmp_path / "m", "--type", "zip=text"
+    ending = run(*job, "--test-filter", "half = 1", "--exclude", "half", "--set", "pruning=none")
+    metrics = json.loads((tmp_path / "m/metrics.json").read_text())
+    assert (metrics["columns"], metrics["settings"]["categoricalCols"]) == ({"zip": "string"}, ["zip"])
+    assert ending.err.count("4 rows have no label") == 1
+
+
 def test_the_label_of_a_catalog_table_tells_the_task(run, spark, tmp_path):
     spark.range(40).selectExpr("id AS x", "id AS whole", "id / 4 AS part").createOrReplaceTempView("jobs_numbers")
     job = "train", "--input", "jobs_numbers", "--model", tmp_path / "m", "--set", "featuresCols=x"
@@ -112,7 +127,10 @@ def test_the_label_of_a_catalog_table_tells_the_task(run, spark, tmp_path):
         ("train --input HOME/customers.csv --label chrun --model HOME/m", "Did you mean 'churn'"),
         ("train --input HOME/customers.csv --label churn --model HOME/m --filter aeg>1", "`age`"),
         ("score --model HOME/model --input HOME/customers.csv --output HOME/customers.csv --overwrite", "overlaps"),
-        ("score --model HOME/model --input HOME/customers.csv --output HOME/model --overwrite", "did not write"),
+        ("score --model HOME/model --input HOME/customers.csv --output HOME/model --overwrite", "the model"),
+        ("score --model HOME/model --input HOME/customers.csv --output HOME/model/metadata --overwrite", "the model"),
+        ("export --model HOME/model --to sql --output HOME/model/metadata/part-00000 --overwrite", "the model"),
+        ("evaluate --model HOME/model --input HOME/customers.csv --report HOME/model/saves/r.html", "the model"),
         ("score --model HOME/model --input HOME/customers.csv --output HOME/s --set maxDepth=1", "no effect"),
         ("show --model HOME/absent", "no saved sparkcart model"),
     ],

@@ -4,23 +4,24 @@ import pyarrow as pa
 import pytest
 
 from sparkcart import SparkCartError
-from sparkcart.cli.csv.census import Tally, count_forms
-from sparkcart.cli.csv.types import check_classes, choose_readings
+from sparkcart.cli.csv.profile import FormCounts, count_forms
+from sparkcart.cli.csv.types import check_classes, choose_conversions
 from sparkcart.cli.options import ReadOptions
 
 MANY = [f"{n}.5" for n in range(50)]
+AMOUNT = {"types": {"x": "amount"}}
 
 
-def tally_of(cells, missing=()):
-    tally = Tally()
-    tally.take(pa.array(cells, pa.string()), list(missing))
-    return tally
+def counts_of(cells, missing=()):
+    counts = FormCounts()
+    counts.add_cells(pa.array(cells, pa.string()), list(missing))
+    return counts
 
 
 def reading(cells, beside=(), trained=None, usual=None, **flags):
     options = ReadOptions.model_validate({"model": "m", "input": "f", **flags})
-    tallies = {"x": tally_of(cells, options.na), "other": tally_of(beside)}
-    return choose_readings(tallies, {"x": trained} if trained else {}, options, usual)["x"]
+    profile = {"x": counts_of(cells, options.na), "other": counts_of(beside)}
+    return choose_conversions(profile, {"x": trained} if trained else {}, options, usual)["x"]
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,7 @@ def reading(cells, beside=(), trained=None, usual=None, **flags):
         (["TRUE", "false", "NA"], "boolean"),
         (["NA", "FR", "DE"], "string"),
         (["0", "1", "2", "3+"], "string"),
+        (["1st", "2nd", "3rd"], "string"),
         (["36 months", "60 months"], "string"),
         ([*MANY, *(f"PC {n}" for n in range(30))], "string"),
         (["", None], "string"),
@@ -55,8 +57,13 @@ def test_type_of_a_column(cells, dtype):
         ([*MANY, "unknown"], "'unknown'.*--na=unknown", {"na": ["unknown"]}, "double"),
         ([*MANY, *["unknown"] * 500], "'unknown'.*--type x=text", {"types": {"x": "text"}}, "string"),
         (["1", "2"] * 50 + ["about 2"], "'about 2'", {"na": ["about 2"]}, "bigint"),
-        ([f"${n}" for n in MANY], r"\$0.5.*--type x=amount", {"types": {"x": "amount"}}, "double"),
-        ([*MANY, "(3.5)"], "--type x=amount", {"types": {"x": "amount"}}, "double"),
+        ([f"${n}" for n in MANY], r"\$0.5.*--type x=amount", AMOUNT, "double"),
+        ([*MANY, "(3.5)"], "--type x=amount", AMOUNT, "double"),
+        ([f"{n}%" for n in range(15)], "'0%'.*--type x=amount", AMOUNT, "bigint"),
+        (["1 year", "2 years", "3 years"] * 2 + [f"{n} years" for n in (4, 5, 6)], "=amount", AMOUNT, "bigint"),
+        (["$5", "$10", "$20", "0"], "--type x=amount", AMOUNT, "bigint"),
+        ([*"1234567", "unknown"], "'unknown'.*--na=unknown", {"na": ["unknown"]}, "bigint"),
+        (["'a b'", "'c'", "d"], "apostrophes may be quotes", {"quote": '"'}, "string"),
         (["1.234", "12"], "'1.234'.*--decimal", {"decimal": "comma"}, "bigint"),
         (["1,234"], "'1,234'.*--decimal", {"decimal": "comma"}, "double"),
         (["1.5", "2,5"], "'1.5'.*'2,5'", {"types": {"x": "text"}}, "string"),
@@ -71,6 +78,32 @@ def test_doubt_is_refused_with_the_option_that_settles_it(cells, says, settled_b
     with pytest.raises(SparkCartError, match=f"'x'.*{says}"):
         reading(cells)
     assert reading(cells, **settled_by).dtype == dtype
+
+
+@pytest.mark.parametrize(
+    ("cells", "says"),
+    [
+        (["1.2k", "900", "3k"], "may multiply"),
+        (["$1.2M", "$3M", "$4M"], "may multiply"),
+        (["1.2K", "3K", "4K"], "may multiply"),
+        (["2 million", "3 million", "4 million"], "may multiply"),
+        ([f"{n} {unit}" for n in range(4) for unit in ("kg", "g")], "one unit"),
+        ([f"{sign}{n}" for n in range(4) for sign in "$€"], "one unit"),
+        (["5%", "0.06", "7%"], "one unit"),
+    ],
+)
+@pytest.mark.parametrize("flags", [{}, AMOUNT])
+def test_units_that_cannot_be_dropped_are_refused_and_dropping_is_not_advised(cells, says, flags):
+    with pytest.raises(SparkCartError, match=f"'x'.*{says}") as raised:
+        reading(cells, **flags)
+    assert "=amount" not in str(raised.value)
+
+
+def test_text_that_holds_numbers_on_purpose_is_called_codes():
+    assert reading(MANY, types={"x": "text"}).is_codes
+    assert reading(["0", "1", "2", "3+"]).is_codes
+    assert not reading([f"{n:04}" for n in range(50)]).is_codes
+    assert not reading(["a", "b"], types={"x": "text"}).is_codes
 
 
 def test_other_columns_show_the_files_habits():
@@ -108,12 +141,12 @@ def test_scoring_refuses_text_where_the_model_had_numbers():
 
 
 def test_na_does_not_become_a_class_unasked():
-    check_classes("y", tally_of(["None", "Mild"]))
+    check_classes("y", counts_of(["None", "Mild"]))
     with pytest.raises(SparkCartError, match=r"--na=NA.*--type y=text"):
-        check_classes("y", tally_of(["Yes", "No", "NA"]))
+        check_classes("y", counts_of(["Yes", "No", "NA"]))
 
 
-def test_the_census_adds_up_over_batches():
+def test_the_profile_adds_up_over_batches():
     batch = pa.record_batch({"note": ["row", "ragged\n1,2"], "cell": ["1", "a"]})
     (result,) = count_forms([batch, batch], [])
     assert {(row["column"], row["form"]): (row["cells"], row["examples"]) for row in result.to_pylist()} == {

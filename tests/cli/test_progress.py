@@ -19,6 +19,7 @@ def shown(stream, monkeypatch):
         announce("Reading")
         log.info("Growing", extra={"progress": ("Growing", 0.5)})
         log.warning("Left out [bold]x")
+        log.warning("Left out [bold]x")
     assert log.handlers == handlers
     return stream.getvalue()
 
@@ -29,6 +30,6 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     assert "INFO" not in text
 
 
-def test_a_log_gets_lines(monkeypatch):
+def test_a_log_gets_lines_and_each_remark_once(monkeypatch):
     lines = [line.split(" ", 2)[2] for line in shown(io.StringIO(), monkeypatch).splitlines()]
     assert lines == ["INFO Reading", "INFO Growing", "WARNING Left out [bold]x"]

@@ -3,7 +3,7 @@
 PADDING = " \t\r\n\x00\u00a0\u202f\u3000\ufeff"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
-# These stand for a missing value among numbers, dates and booleans. In a text column they are levels, as NA is Namibia.
+# These stand for a missing value among numbers, dates and booleans. In a text column they are values, as NA is Namibia.
 MARKERS = (
     *("na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "(null)", "none", "\\n", "?", ".", "-", "--", "–", "—"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
@@ -30,7 +30,8 @@ _NUMBERS = {
     "comma": _fraction(",", "."),
 }
 _CURRENCY = "(?:[a-z]{0,2}[$]|[€£¥₹₩₽]|(?:usd|eur|gbp|chf) )"
-_UNIT = r"(?: ?[%€£$¥°℃元円]|[ \x{00a0}][^\d\s]{1,7}|(?-i:[a-z]{1,3}))"
+_UNIT = r"(?: ?[%€£$¥°℃元円]|[ \x{00a0}][^\d\s]{1,7}|(?-i:[a-z]{1,3}|[KMB]))"
+MULTIPLIER = r"(?i)(?:\W*|usd|eur|gbp|chf)(?:k|m|b|mn|bn|mio|mrd|mil|[mb]illion|lakhs?|crores?|万|亿)\W*"
 
 _CLOCK = r"(?:t|,? +)(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)[ \x{202f}]?([ap]m)?"
 # Its groups are the hour, the rest of the clock, AM or PM, and the zone.
@@ -64,7 +65,7 @@ AMOUNTS = {
     if name != "float"
 }
 
-# A cell has the first form that fits it. Any other is a "word".
+# A cell has the first form that fits it.
 FORMS = {
     **NUMBERS,
     "boolean": "true|false",
@@ -73,6 +74,8 @@ FORMS = {
     **{f"{name} zoned": pattern + TIME for name, pattern in DATES.items()},
     **AMOUNTS,
     "digits": r"[\d０-９][\d０-９.,:/．， -]*",
+    "in apostrophes": "'.*'",
+    "word": "(?s).*",
 }
 
 

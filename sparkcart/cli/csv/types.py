@@ -1,13 +1,13 @@
-"""Decides how each column is read, from the census of its cells. What cannot be told is refused, never guessed."""
+"""Decides how each column is read, from the profile of its cells. What cannot be told is refused, never guessed."""
 
 import logging
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sparkcart.cli.csv.census import FEW, GARBLED, RESPELT, TRAITS, Tally
-from sparkcart.cli.csv.forms import AMOUNTS, DATE_ORDERS, DATES, NUMBERS
+from sparkcart.cli.csv.forms import AMOUNTS, DATE_ORDERS, DATES, MULTIPLIER, NUMBERS
+from sparkcart.cli.csv.profile import FEW, GARBLED, RESPELT, TRAITS, UNITS, FormCounts
 from sparkcart.cli.options import ReadOptions
 from sparkcart.errors import SparkCartError
 
@@ -16,6 +16,10 @@ log = logging.getLogger("sparkcart")
 _WHOLE_TYPES = ("tinyint", "smallint", "int", "bigint")
 _TIMED = [f"{form} timed" for form in DATES]
 _ZONED = [f"{form} zoned" for form in DATES]
+_PLAIN_TYPES = {"text": "string", "boolean": "boolean"}
+_MARKS = {"point": "a decimal point", "comma": "a decimal comma"}
+_ORDERS = {"day first": "the day first", "month first": "the month first"}
+DateOrders = tuple[tuple[str, str], ...]  # each form of date in a column, with the order of its parts
 _READS = {
     "number": [*NUMBERS],
     "boolean": ["boolean"],
@@ -25,44 +29,50 @@ _READS = {
 }
 
 
-@dataclass(frozen=True)
-class Reading:
+@dataclass
+class Conversion:
     """How one column's text becomes values of a Spark type."""
 
     dtype: str
     decimal: str = "point"
     units: bool = False  # some values have a unit, a currency or an accountant's minus
     respelt: bool = False  # some values have marks that Spark's cast does not read
+    is_codes: bool = False  # text that holds numbers on purpose
     trim: bool = False
-    markers: tuple[str, ...] = ()  # the spellings of a missing value that the column has
-    dates: tuple[tuple[str, str], ...] = ()  # each form of date in the column, with the order of its parts
+    markers: Sequence[str] = ()  # the spellings of a missing value that the column has
+    dates: DateOrders = ()
 
 
-def choose_readings(
-    tallies: Mapping[str, Tally], trained: Mapping[str, str], options: ReadOptions, usual_decimal: str | None
-) -> dict[str, Reading]:
+def choose_conversions(
+    profile: Mapping[str, FormCounts], trained: Mapping[str, str], options: ReadOptions, usual_decimal: str | None
+) -> dict[str, Conversion]:
     """`trained` gives the Spark types that a model saw. `usual_decimal` settles 1.234 where nothing else does."""
-    kinds = {name: _kind(name, tally, trained.get(name), options) for name, tally in tallies.items()}
-    numeric = [tallies[name] for name, kind in kinds.items() if kind in ("number", "amount")]
-    dated = [tallies[name] for name, kind in kinds.items() if kind in ("date", "timestamp")]
-    marks = {mark for tally in numeric for mark in _marks(tally)}
-    orders = {order for tally in dated for order in _orders(tally)}
-    readings = {}
+    kinds = {name: _kind(name, counts, trained.get(name), options) for name, counts in profile.items()}
+    marks = {name: _habit(name, profile[name], _MARKS) for name in kinds if kinds[name] in ("number", "amount")}
+    orders = {name: _habit(name, profile[name], _ORDERS) for name in kinds if kinds[name] in ("date", "timestamp")}
+    conversions = {}
     for name, kind in kinds.items():
-        tally, dtype = tallies[name], trained.get(name)
-        if kind in ("number", "amount"):
-            decimal = _decimal(name, tally, options.decimal, marks, usual_decimal)
-            readings[name] = _number_reading(tally, decimal, dtype)
-        elif kind in ("date", "timestamp"):
-            readings[name] = _date_reading(name, tally, kind, options.date_order, orders, dtype)
-        else:
-            readings[name] = Reading("boolean" if kind == "boolean" else "string")
-    return readings
+        counts, dtype = profile[name], trained.get(name)
+        if name in marks:  # the column itself decides, then the option, then the file's other columns
+            in_file = set(marks.values()) - {None} or {None if _spelt(counts, "comma?") else usual_decimal}
+            decimal = marks[name] or options.decimal or _only(in_file)
+            conversions[name] = _number_conversion(name, counts, decimal, dtype)
+        elif name in orders:
+            given = {"dmy": "day first", "mdy": "month first"}.get(options.date_order or "")
+            order = orders[name] or given or _only(set(orders.values()) - {None})
+            dates = _date_orders(name, counts, DATE_ORDERS.get(order or ""), options.date_order)
+            # A time with no zone is kept as the clock showed it, so that the tree is the same in every time zone.
+            is_zoned = dtype == "timestamp" if dtype else counts.count(_ZONED)
+            conversions[name] = Conversion(kind if kind == "date" or is_zoned else "timestamp_ntz", dates=dates)
+        else:  # text of many values is not called codes, so that the fit can still leave out an identifier
+            is_meant = name in options.types or (len(counts.values(counts.cells)) <= FEW and "code" not in counts.cells)
+            conversions[name] = Conversion(_PLAIN_TYPES[kind], is_codes=is_meant and counts.count(NUMBERS) > 0)
+    return conversions
 
 
-def check_classes(name: str, tally: Tally) -> None:
+def check_classes(name: str, counts: FormCounts) -> None:
     """Rows with no label must not become a class of their own unnoticed."""
-    for value in tally.values(["marker"]):
+    for value in counts.values(["marker"]):
         if value.lower() not in ("none", "-"):
             raise SparkCartError(
                 f"The label {name!r} holds {value!r}, which may be a class or a missing value. "
@@ -70,21 +80,28 @@ def check_classes(name: str, tally: Tally) -> None:
             )
 
 
-def _kind(name: str, tally: Tally, dtype: str | None, options: ReadOptions) -> str:
-    if GARBLED in tally.cells and options.encoding is None:
+def _kind(name: str, counts: FormCounts, dtype: str | None, options: ReadOptions) -> str:
+    if GARBLED in counts.cells and options.encoding is None:
         raise SparkCartError(
-            f"Column {name!r} holds {tally.examples[GARBLED][0]!r}, which is not UTF-8 text. Give the file's "
+            f"Column {name!r} holds {counts.examples[GARBLED][0]!r}, which is not UTF-8 text. Give the file's "
             "--encoding, such as windows-1252, or --encoding utf-8 if it was already garbled when it was saved."
         )
-    filled = [form for form in tally.cells if form not in ("marker", *TRAITS)]
+    filled = [form for form in counts.cells if form not in ("marker", *TRAITS)]
+    if options.quote is None and counts.count(["in apostrophes"]) > max(counts.count(filled) / 2, 1):
+        raise SparkCartError(
+            f"Column {name!r} {_holds(counts, ['in apostrophes'])}, in which the apostrophes may be quotes. "
+            """Pass --quote "'" if they are, and --quote '"' if they are part of the text."""
+        )
     kind = options.types.get(name) or (dtype and _kind_of_type(dtype))
     if not kind:
-        return _evident_kind(name, tally, filled)
+        return _evident_kind(name, counts, filled)
     if kind != "text" and (odd := [form for form in filled if form not in _READS[kind]]):
         source = "--type gives" if name in options.types else "the model reads"
         raise SparkCartError(
-            f"Column {name!r} {_holds(tally, odd)}, but {source} it as a {kind}. {_fix(name, tally, odd)}"
+            f"Column {name!r} {_holds(counts, odd)}, but {source} it as a {kind}. {_fix(name, counts, odd)}"
         )
+    if kind == "amount" and (fault := _units_fault(counts)):
+        raise SparkCartError(f"Column {name!r} {_holds(counts, [*AMOUNTS])}. {fault}")
     return kind
 
 
@@ -96,131 +113,115 @@ def _kind_of_type(dtype: str) -> str:
     return "timestamp" if dtype.startswith("timestamp") else "number"
 
 
-def _evident_kind(name: str, tally: Tally, filled: list[str]) -> str:
+def _evident_kind(name: str, counts: FormCounts, filled: list[str]) -> str:
     if not filled:
         return "text"
     if set(filled) <= {"whole", "code"} and "code" in filled:
         log.warning(
-            f"Column {name!r} is read as text, because {tally.examples['code'][0]!r} looks like a code. "
+            f"Column {name!r} is read as text, because {counts.examples['code'][0]!r} looks like a code. "
             f"If it holds quantities, pass {_type_flag(name, 'number')}."
         )
         return "text"
     for kind in ("number", "boolean", "date"):
         if set(filled) <= set(_READS[kind]):
-            return "timestamp" if kind == "date" and tally.count(_TIMED + _ZONED) else kind
-    for kind, plural in (("number", "numbers"), ("date", "dates")):
-        _check_text(name, tally, filled, kind, plural)
+            return "timestamp" if kind == "date" and counts.count(_TIMED + _ZONED) else kind
+    _check_text(name, counts, filled, "number")
+    _check_text(name, counts, filled, "date")
+    if counts.count([*_READS["number"], *_READS["date"], "digits"]) >= counts.count(filled) / 2:
+        odd = [form for form in filled if form not in NUMBERS]
+        log.warning(f"Column {name!r} is read as text, because it {_holds(counts, odd)}.")
     return "text"
 
 
-def _check_text(name: str, tally: Tally, filled: list[str], kind: str, plural: str) -> None:
-    """Refuses a column that a few stray cells, or units, would turn into levels. Notes one that only might be."""
+def _check_text(name: str, counts: FormCounts, filled: list[str], kind: str) -> None:
+    """Refuses a column that would lose its order to stray cells or to units."""
     alike = _READS["amount" if kind == "number" else kind]
     odd = [form for form in filled if form not in _READS[kind]]
-    share = tally.count(alike) / tally.count(filled)
-    many = len(tally.values(alike)) > FEW
-    few_others = len(tally.values(form for form in filled if form not in alike)) <= FEW
-    if (many and (few_others or share >= 0.9)) or tally.count(_READS[kind]) >= 0.95 * tally.count(filled):
+    share, distinct = counts.count(alike) / counts.count(filled), len(counts.values(alike))
+    few_others = len(counts.values(form for form in filled if form not in alike)) <= FEW
+    # A handful of values, such as 0, 1, 2 and 3+, lose little as categories. One unit on them all shows a quantity.
+    handful = 2 if len(counts.values([UNITS])) == 1 else 5
+    is_ordered = distinct > (handful if share >= 0.5 else FEW) and (few_others or share >= 0.9)
+    if is_ordered or counts.count(_READS[kind]) >= 0.95 * counts.count(filled):
         raise SparkCartError(
-            f"Column {name!r} looks like {plural}, but {_holds(tally, odd)}. {_fix(name, tally, odd)} "
-            f"To read the column as levels, pass {_type_flag(name, 'text')}."
+            f"Column {name!r} looks like {kind}s, but {_holds(counts, odd)}. {_fix(name, counts, odd)} "
+            f"To read the column as categories, pass {_type_flag(name, 'text')}."
         )
-    if tally.count(_READS[kind]) >= tally.count(filled) / 2 or (
-        kind == "number"
-        and len(tally.values([*alike, "digits"])) > FEW
-        and tally.count([*alike, "digits"]) > tally.count(["word"])
-    ):
-        log.warning(f"Column {name!r} is read as text, not as {plural}, because it {_holds(tally, odd)}.")
 
 
-def _holds(tally: Tally, forms: list[str]) -> str:
-    cells = tally.count(forms)
-    return f"holds {', '.join(map(repr, tally.values(forms)[:3]))} ({cells:,} {'cell' if cells == 1 else 'cells'})"
+def _units_fault(counts: FormCounts) -> str | None:
+    """Why dropping the units would give wrong numbers, if it would."""
+    units = counts.values([UNITS])
+    if any(re.fullmatch(MULTIPLIER, unit) for unit in units):
+        return "Such a letter may multiply the number, as in 1.2k. Write the numbers out in full, with no unit."
+    distinct = {re.sub("(?<=...)s$", "", unit.lower()) for unit in units}  # "year" and "years" are one unit
+    if len(distinct) > 1 or (distinct == {"%"} and set(counts.values(NUMBERS)) - {"0"}):
+        return f"Only some of its numbers are in {units[0]!r}. Write them all in one unit."
+    return None
 
 
-def _fix(name: str, tally: Tally, odd: list[str]) -> str:
-    if all(form in AMOUNTS for form in odd):
-        return f"To drop units and currency signs, and read (5) and 5- as -5, pass {_type_flag(name, 'amount')}."
-    word = tally.values(form for form in odd if form not in AMOUNTS)[0]
-    return f"Correct the file, or pass --na={shlex.quote(word)} if that means a missing value."
+def _holds(counts: FormCounts, forms: list[str]) -> str:
+    cells = counts.count(forms)
+    return f"holds {', '.join(map(repr, counts.values(forms)[:3]))} ({cells:,} {'cell' if cells == 1 else 'cells'})"
+
+
+def _fix(name: str, counts: FormCounts, odd: list[str]) -> str:
+    if words := counts.values(form for form in odd if form not in AMOUNTS):
+        return f"Correct the file, or pass --na={shlex.quote(words[0])} if that means a missing value."
+    return _units_fault(counts) or f"To drop the unit, and read (5) and 5- as -5, pass {_type_flag(name, 'amount')}."
 
 
 def _type_flag(name: str, kind: str) -> str:
     return f"--type {shlex.quote(f'{name}={kind}')}"
 
 
-def _spelt(tally: Tally, *stems: str) -> list[str]:
+def _spelt(counts: FormCounts, *stems: str) -> list[str]:
     """The column's values of these forms, whatever unit or time follows them."""
-    return tally.values(stem + ending for stem in stems for ending in ("", " amount", " timed", " zoned"))
+    return counts.values(stem + ending for stem in stems for ending in ("", " amount", " timed", " zoned"))
 
 
-def _marks(tally: Tally) -> list[str]:
-    return [mark for mark in ("point", "comma") if _spelt(tally, mark)]
+def _habit(name: str, counts: FormCounts, forms: dict[str, str]) -> str | None:
+    """Which of two ways of writing, such as day first or month first, the column shows; None if it shows neither."""
+    shown = {form: values[0] for form in forms if (values := _spelt(counts, form))}
+    if len(shown) > 1:
+        ways = " and ".join(f"{forms[form]} in {value!r}" for form, value in shown.items())
+        raise SparkCartError(f"Column {name!r} has {ways}. Correct the file, or pass {_type_flag(name, 'text')}.")
+    return next(iter(shown), None)
 
 
-def _orders(tally: Tally) -> list[str]:
-    return [DATE_ORDERS[form] for form in ("day first", "month first") if _spelt(tally, form)]
+def _only(choices: set[str | None]) -> str | None:
+    return next(iter(choices)) if len(choices) == 1 else None
 
 
-def _only(choices: Iterable[str]) -> str | None:
-    found = list(choices)
-    return found[0] if len(found) == 1 else None
-
-
-def _decimal(name: str, tally: Tally, given: str | None, in_file: set[str], usual: str | None) -> str:
-    own = _marks(tally)
-    if len(own) == 2:
-        raise SparkCartError(
-            f"Column {name!r} has both a decimal point, in {_spelt(tally, 'point')[0]!r}, and a decimal comma, in "
-            f"{_spelt(tally, 'comma')[0]!r}. Correct the file, or pass {_type_flag(name, 'text')}."
-        )
-    unclear = _spelt(tally, "point?", "comma?")
-    if not in_file and usual and not _spelt(tally, "comma?"):
-        in_file = {usual}
-    decimal = _only(own) or given or _only(in_file)
-    if unclear and not decimal:
+def _number_conversion(name: str, counts: FormCounts, decimal: str | None, trained: str | None) -> Conversion:
+    if not decimal and (unclear := _spelt(counts, "point?", "comma?")):
         raise SparkCartError(
             f"Column {name!r} holds {unclear[0]!r}, in which the mark may be a decimal one or may group thousands. "
             "Pass --decimal point or --decimal comma."
         )
-    return decimal or "point"
-
-
-def _number_reading(tally: Tally, decimal: str, trained: str | None) -> Reading:
-    fractional = bool(_spelt(tally, "float", "point", "comma", f"{decimal}?"))
-    too_long = len(_spelt(tally, "code")) > FEW or any(len(code) > 18 for code in _spelt(tally, "code"))
+    decimal = decimal or "point"
+    fractional = bool(_spelt(counts, "float", "point", "comma", f"{decimal}?"))
+    too_long = len(_spelt(counts, "code")) > FEW or any(len(code) > 18 for code in _spelt(counts, "code"))
     dtype = "double" if fractional or too_long else "bigint"
     digits = re.fullmatch(r"decimal\((\d+),(\d+)\)", trained or "")
     if digits and int(digits[1]) > 15:  # a double would merge values that the model tells apart
         dtype = f"decimal(38,{digits[2]})"
     elif trained and trained not in _WHOLE_TYPES:
         dtype = "float" if trained == "float" else "double"
-    units = any(form in AMOUNTS for form in tally.cells)
-    return Reading(dtype, decimal, units, respelt=units or decimal == "comma" or RESPELT in tally.cells)
+    units = any(form in AMOUNTS for form in counts.cells)
+    return Conversion(dtype, decimal, units, respelt=units or decimal == "comma" or RESPELT in counts.cells)
 
 
-def _date_reading(
-    name: str, tally: Tally, kind: str, given: str | None, in_file: set[str], trained: str | None
-) -> Reading:
-    own = _orders(tally)
-    if len(own) == 2:
-        raise SparkCartError(
-            f"Column {name!r} has the day first in {_spelt(tally, 'day first')[0]!r} and the month first in "
-            f"{_spelt(tally, 'month first')[0]!r}. Correct the file, or pass {_type_flag(name, 'text')}."
-        )
-    orders: dict[str, str | None] = {**DATE_ORDERS, "short year": given}
-    orders["year last"] = _only(own) or (given if given != "ymd" else None) or _only(in_file)
+def _date_orders(name: str, counts: FormCounts, year_last: str | None, short_year: str | None) -> DateOrders:
+    """The last two arguments give the order of 01/02/2024 and of 01/02/24, where it is known."""
+    orders = {**DATE_ORDERS, "year last": year_last, "short year": short_year}
     dates = []
     for form in DATES:
-        if values := _spelt(tally, form):
+        if values := _spelt(counts, form):
             if (order := orders[form]) is None:
                 raise SparkCartError(
                     f"Column {name!r} holds {values[0]!r}, which can be read as more than one date. Pass --date-order "
                     f"dmy{', mdy or ymd' if form == 'short year' else ' or mdy'}, or {_type_flag(name, 'text')}."
                 )
             dates.append((form, order))
-    if kind == "timestamp":
-        # A time with no zone is kept as the clock showed it, so that the tree is the same in every time zone.
-        zoned = trained == "timestamp" if trained else tally.count(_ZONED)
-        kind = "timestamp" if zoned else "timestamp_ntz"
-    return Reading(kind, dates=tuple(dates))
+    return tuple(dates)

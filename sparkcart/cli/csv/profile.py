@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcart.cli.csv.forms import FORMS, GROUPING, MARKERS, PADDING, anchored
+from sparkcart.cli.csv.forms import AMOUNTS, FORMS, GROUPING, MARKERS, PADDING, anchored
 
 FEW = 20  # distinct values of each form are counted to just past this
-GARBLED, RESPELT, PADDED = TRAITS = "garbled", "respelt", "padded"  # counted beside a cell's own form
-RESULT = "column int, form string, cells bigint, examples array<string>"
-_RESULT = pa.schema(
+GARBLED, RESPELT, PADDED, UNITS = TRAITS = "garbled", "respelt", "padded", "units"  # noted beside a cell's own form
+ROW_KINDS = -1  # the number of the column that gives each row's kind and, on a second line, an example
+COUNTS_SCHEMA = "column int, form string, cells bigint, examples array<string>"
+_ARROW_SCHEMA = pa.schema(
     {"column": pa.int32(), "form": pa.string(), "cells": pa.int64(), "examples": pa.list_(pa.string())}.items()
 )
 # Compiling the patterns costs as much as matching thousands of cells, so batches are pooled.
@@ -21,7 +23,7 @@ _LONGEST_EXAMPLE = 200
 
 
 @dataclass
-class Tally:
+class FormCounts:
     """One column's filled cells, by form."""
 
     cells: dict[str, int] = field(default_factory=dict)
@@ -37,7 +39,7 @@ class Tally:
     def values(self, forms: Iterable[str]) -> list[str]:
         return [value for form in forms for value in self.examples.get(form, [])]
 
-    def take(self, cells: pa.Array | pa.ChunkedArray, missing: list[str]) -> None:
+    def add_cells(self, cells: pa.Array | pa.ChunkedArray, missing: list[str]) -> None:
         values, counts = pc.value_counts(cells.drop_null()).flatten()
         left = pa.table({"value": pc.utf8_trim(values, PADDING), "count": counts})
         self._claim(PADDED, left, pc.not_equal(left["value"], values))
@@ -46,44 +48,34 @@ class Tally:
         self._claim(RESPELT, left, pc.match_substring_regex(left["value"], f"[,−{GROUPING}]"))
         left = self._claim("marker", left, pc.is_in(pc.ascii_lower(left["value"]), pa.array(MARKERS, values.type)))
         for form, pattern in FORMS.items():
-            if not len(left):
-                return
-            left = self._claim(form, left, pc.match_substring_regex(left["value"], anchored(pattern)))
-        self._claim("word", left, pc.is_valid(left["value"]))
+            if len(left):
+                left = self._claim(form, left, pc.match_substring_regex(left["value"], anchored(pattern)))
 
     def _claim(self, form: str, left: pa.Table, fits: pa.ChunkedArray) -> pa.Table:
-        found = left.filter(fits)
-        if len(found):
-            examples = pc.utf8_slice_codeunits(found["value"][: FEW + 1], 0, _LONGEST_EXAMPLE)
-            self.add(form, pc.sum(found["count"]).as_py(), examples.to_pylist())
+        """Counts the values that fit as `form`, and returns the others."""
+        if len(fitting := left.filter(fits)):
+            examples = pc.utf8_slice_codeunits(fitting["value"][: FEW + 1], 0, _LONGEST_EXAMPLE)
+            self.add(form, pc.sum(fitting["count"]).as_py(), examples.to_pylist())
+            if form in AMOUNTS:
+                units = pc.replace_substring_regex(fitting["value"], rf"[-+−()\d.,{GROUPING}]", "")
+                self.add(UNITS, 0, filter(None, pc.unique(units).to_pylist()))
         return left.filter(pc.invert(fits))
 
 
 def count_forms(batches: Iterable[pa.RecordBatch], missing: list[str]) -> Iterator[pa.RecordBatch]:
-    """The first column, tallied as -1, is a note on each row: a form, and on a second line an example."""
-    tallies: dict[int, Tally] = defaultdict(Tally)
-    for table in _pooled(batches):
-        notes, counts = pc.value_counts(table.column(0)).flatten()
-        for note, count in zip(notes.to_pylist(), counts.to_pylist()):
-            kind, _, detail = note.partition("\n")
-            tallies[-1].add(kind, count, [detail])
+    """The first column of a batch is ROW_KINDS, and the others are numbered from 0."""
+    profile: dict[int, FormCounts] = defaultdict(FormCounts)
+    batches = iter(batches)
+    for first in batches:
+        table = pa.Table.from_batches([first, *islice(batches, _POOLED_BYTES // (first.nbytes + 1))])
+        for note in pc.value_counts(table.column(0)).to_pylist():
+            kind, _, example = note["values"].partition("\n")
+            profile[ROW_KINDS].add(kind, note["counts"], [example])
         for position, cells in enumerate(table.columns[1:]):
-            tallies[position].take(cells, missing)
+            profile[position].add_cells(cells, missing)
     rows = [
-        {"column": column, "form": form, "cells": cells, "examples": tally.examples[form]}
-        for column, tally in tallies.items()
-        for form, cells in tally.cells.items()
+        {"column": column, "form": form, "cells": cells, "examples": counts.examples[form]}
+        for column, counts in profile.items()
+        for form, cells in counts.cells.items()
     ]
-    yield pa.RecordBatch.from_pylist(rows, _RESULT)
-
-
-def _pooled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    pool, size = [], 0
-    for batch in batches:
-        pool.append(batch)
-        size += batch.nbytes
-        if size >= _POOLED_BYTES:
-            yield pa.Table.from_batches(pool)
-            pool, size = [], 0
-    if pool:
-        yield pa.Table.from_batches(pool)
+    yield pa.RecordBatch.from_pylist(rows, _ARROW_SCHEMA)
