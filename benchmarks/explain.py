@@ -14,7 +14,8 @@ from sparkcart.report.reasons import reasons
 from sparkcart.report.shapley import Shapley
 from sparkcart.report.statistics import training_statistics
 from sparkcart.tree.fitted import Fitted
-from sparkcart.tree.prediction import read_columns, scorer
+from sparkcart.tree.prediction import scorer
+from sparkcart.tree.tables import read_columns
 from sparkcart.tree.tree import Tree
 from tests.fits import fit_table
 

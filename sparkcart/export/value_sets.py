@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparkcart.tree.plain import Condition, Split
 from sparkcart.tree.routing import CUT, LEFT, LEVEL_SET, PRESENCE, RIGHT, UNDECIDED
 from sparkcart.tree.schema import Feature
-from sparkcart.tree.tree import Condition, Split
 
 
 class ValueSet(NamedTuple):

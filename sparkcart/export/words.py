@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from sparkcart.export.value_sets import ValueSet, positions, sides
+from sparkcart.tree.plain import Condition
 from sparkcart.tree.routing import LEFT
 from sparkcart.tree.schema import Feature, Kind
-from sparkcart.tree.tree import Condition, Tree
+from sparkcart.tree.tree import Tree
 
 _MAX_LEVELS = 8  # named in one list; the rest are counted
 

@@ -15,7 +15,9 @@ from sparkcart.ml.persistence import Saved
 from sparkcart.ml.rows import one_row_table
 from sparkcart.spark.scoring import transform as scoring
 from sparkcart.tree.fitted import Fitted
+from sparkcart.tree.prediction import refuse_unseen_levels
 from sparkcart.tree.schema import Level
+from sparkcart.tree.tables import read_columns
 from sparkcart.tree.tree import Tree
 
 if TYPE_CHECKING:
@@ -127,19 +129,16 @@ class CARTModel(Model, Saved):
         pruned.fitted = self.fitted.at(alpha)
         return pruned._set(ccpAlpha=alpha) if np.isfinite(alpha) else pruned
 
-    def predict(self, value: Any) -> Any:
-        """The prediction for one Vector, Row or dict, with no Spark job."""
-        return self.tree.predictions[[self.predictLeaf(value)]].tolist()[0]
+    def predict(self, value: Any, *, timeZone: str | None = None) -> Any:
+        """The prediction for one Vector, Row or dict, with no Spark job. `timeZone` is as in `Tree.predict`."""
+        return self.tree.predictions[[self.predictLeaf(value, timeZone=timeZone)]].tolist()[0]
 
-    def predictLeaf(self, value: Any) -> int:
+    def predictLeaf(self, value: Any, *, timeZone: str | None = None) -> int:
         """The `id` in `nodes()` of the leaf for one Vector, Row or dict."""
-        table = one_row_table(self.tree, value)
+        table = one_row_table(self.tree, value, timeZone)
         if self.getUnseenLevels() == "error":
-            from sparkcart.spark.scoring.arrow import refuse_unseen_levels
-            from sparkcart.tree.prediction import read_columns
-
-            refuse_unseen_levels(self.tree, read_columns(self.tree, table))
-        return int(self.tree.leaves(table)[0])
+            refuse_unseen_levels(self.tree, read_columns(self.tree, table, timeZone))
+        return int(self.tree.leaves(table, timeZone=timeZone)[0])
 
     def evaluate(self, df: DataFrame) -> Any:
         """Fit figures on a table that has the label."""
@@ -216,9 +215,9 @@ class CARTClassificationModel(CARTModel, ClassifierParams):
     def numClasses(self) -> int:
         return len(self.fitted.grown.target.classes)
 
-    def predictProbability(self, value: Any) -> DenseVector:
+    def predictProbability(self, value: Any, *, timeZone: str | None = None) -> DenseVector:
         """The probabilities of `classes` for one Vector, Row or dict."""
-        return DenseVector(self.tree.value[self.predictLeaf(value)].copy())
+        return DenseVector(self.tree.value[self.predictLeaf(value, timeZone=timeZone)].copy())
 
     predictRaw = predictProbability
 

@@ -19,8 +19,8 @@ import sparkcart
 from sparkcart.errors import SparkCartError
 from sparkcart.ml.params import CARTParams
 from sparkcart.spark import storage
-from sparkcart.tree.serialization import fit_part, read_fit
 from sparkcart.tree.serialization_document import refusing_damage, seal, typed_from_json, typed_to_json, unseal
+from sparkcart.tree.serialization_fit import fit_part, read_fit
 
 OWN_FOLDERS = ("saves", "metadata")  # the rest of a model's folder is the user's
 

@@ -11,21 +11,24 @@ from pyspark.ml.linalg import Vector
 from pyspark.sql import Row
 
 from sparkcart.errors import SparkCartError
-from sparkcart.names import Names
+from sparkcart.names import LetterCase
+from sparkcart.tree.tables import locate_inputs, to_arrow
 from sparkcart.tree.tree import Tree
 
 
-def one_row_table(tree: Tree, value: Any) -> pa.Table:
-    wanted = Names(name for feature in tree.features for name in (feature.name, feature.vector) if name)
-    instants = Names(feature.name for feature in tree.features if feature.dtype == "timestamp")
-    columns = {}
-    for key, cell in _cells(tree, value).items():
-        name = str(key)
-        try:
-            columns[name] = _column(cell, name in instants) if name in wanted else pa.nulls(1)
-        except (pa.ArrowException, OverflowError) as error:
-            raise SparkCartError(f"Column {name!r} holds {cell!r}, which a tree cannot read: {error}") from None
-    return pa.table(columns or {"": pa.nulls(1)})
+def one_row_table(tree: Tree, value: Any, time_zone: str | None) -> pa.Table:
+    """Cells that the tree does not read are left out, so they may hold anything."""
+    cells = {str(key): cell for key, cell in _cells(tree, value).items()}
+    names = list(cells)
+    locations = locate_inputs(tree, names, LetterCase.BREAKS_TIES)
+    for position, column in locations.columns.items():
+        cell = cells[names[column]]
+        # PySpark gives and takes a naive datetime in this machine's zone. A pandas Timestamp may be in any.
+        is_local_time = isinstance(cell, datetime) and not isinstance(cell, pd.Timestamp) and cell is not pd.NaT
+        if tree.features[position].dtype == "timestamp" and is_local_time and time_zone is None:
+            cells[names[column]] = cell.astimezone(UTC)
+    names_read = [names[column] for column in (*locations.columns.values(), *locations.vectors)]
+    return pa.table({name: to_arrow([cells[name]], name) for name in names_read} or {"": pa.nulls(1)})
 
 
 def _cells(tree: Tree, value: Any) -> Mapping[Any, Any]:
@@ -38,20 +41,15 @@ def _cells(tree: Tree, value: Any) -> Mapping[Any, Any]:
             f"One Vector, Row or dict is needed, but a {type(value).__name__} was given. "
             "Score a Spark table with transform(df), and a pandas or Arrow one with tree.predict(table)."
         )
+    vector = tree.features[0].vector
+    reads_one_vector = vector is not None and all(feature.vector == vector for feature in tree.features)
+    # Where slots were left out, a list may be the whole vector or only the features. Its length tells which.
+    if reads_one_vector and (isinstance(value, Vector) or len(value) != len(tree.features)):
+        return {vector: value}
     values = value.toArray() if isinstance(value, Vector) else value
     if len(values) != len(tree.features):
         raise SparkCartError(
             f"{len(values)} values were given, but the model has {len(tree.features)} features. "
             "Give them in the order of featureNames, or as a dict."
         )
-    if tree.features and all(feature.vector for feature in tree.features):
-        return {tree.features[0].vector: values}  # slots' names need not be distinct
     return {feature.name: cell for feature, cell in zip(tree.features, values)}
-
-
-def _column(cell: Any, is_instant: bool) -> pa.Array:
-    if isinstance(cell, Vector):
-        cell = cell.toArray()
-    elif is_instant and isinstance(cell, datetime) and cell is not pd.NaT:
-        cell = datetime.astimezone(cell, UTC)  # PySpark gives and takes naive timestamps in this machine's zone
-    return pa.array([cell], from_pandas=True)

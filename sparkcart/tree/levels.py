@@ -1,4 +1,4 @@
-"""Reading a category or a class that a user has written, as in a setting, as a value of its column."""
+"""Which category or class a value means, when it is written in a setting or has another type than its column."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -46,3 +46,20 @@ def match_level(given: Any, levels: Sequence[Level], dtype: str, names: Sequence
         return names.index(spelling(given))
     level = parse_level(given, dtype)
     return levels.index(level) if level in levels else None
+
+
+def float_aliases(levels: Sequence[Level]) -> dict[float, int]:
+    """Other doubles that stand for these levels, each with its level's position.
+
+    A float that was widened on its way, as by a VectorAssembler or a collected Row, turns 0.1 into
+    0.10000000149011612. Either may be the level. Whole numbers get no alias, as near ones are distinct codes.
+    """
+    doubles = [float(level) for level in levels]
+    claims: dict[float, list[int]] = {}
+    for position, level in enumerate(doubles):
+        if not level.is_integer():
+            narrowed = np.float32(level)
+            alias = float(str(narrowed)) if float(narrowed) == level else float(narrowed)
+            claims.setdefault(alias, []).append(position)
+    taken = set(doubles)
+    return {alias: owners[0] for alias, owners in claims.items() if len(owners) == 1 and alias not in taken}

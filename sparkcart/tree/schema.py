@@ -31,6 +31,8 @@ class Feature:
     level_names: tuple[str, ...] = ()  # what an indexer's metadata calls the levels
     vector: str | None = None
     slot: int | None = None
+    vector_size: int | None = None  # counting slots that were left out; a model from format 1 may not know it
+    in_array: bool = False  # whether the vector was an array of numbers, rather than an MLlib vector
 
     @property
     def has_levels(self) -> bool:

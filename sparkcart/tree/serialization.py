@@ -1,34 +1,31 @@
-"""Trees and fits as JSON, with one list for each column of the node and condition tables.
+"""A tree as JSON, with one list for each column of the node and condition tables.
 
 Every later version must open what this one writes; docs/scoring.md defines the format. The names of the saved
 arrays are therefore listed here, and do not follow the classes' fields.
 """
 
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import fields
 from datetime import date, datetime
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from sparkcart.tree.fitted import Fitted, PruningPath, Summary
+from sparkcart.tree.plain import PlainTree
 from sparkcart.tree.routing import CONDITION, compact_levels
 from sparkcart.tree.schema import Feature, Kind, Target
-from sparkcart.tree.serialization_checks import check_fit, check_sizes, check_tree
+from sparkcart.tree.serialization_checks import check_sizes, check_tree
 from sparkcart.tree.serialization_document import (
     array_from_json,
     array_to_json,
     read_decimal,
-    refusing_damage,
     require,
-    seal,
     typed_from_json,
     typed_to_json,
-    unseal,
 )
-from sparkcart.tree.tree import Tree
+
+_AnyTree = TypeVar("_AnyTree", bound=PlainTree)
 
 _NODE_COLUMNS = {
     "left": np.int64,
@@ -42,78 +39,32 @@ _NODE_COLUMNS = {
 }
 _CLASS_COLUMNS = ("totals", "value")
 _CONDITION_COLUMNS = ("node", "role", "column", "form", "low_side", "missing_side", "strength", "association")
-_PATH_COLUMNS = {
-    "alpha": np.float64,
-    "leaves": np.int64,
-    "risk": np.float64,
-    "validation_risk": np.float64,
-    "standard_error": np.float64,
-}
 
 
-def tree_to_json(tree: Tree) -> str:
-    return seal("tree", {"tree": _tree_part(tree)})
-
-
-def tree_from_json(text: str | bytes) -> Tree:
-    with refusing_damage():
-        return _read_tree(unseal(text, "tree")["tree"])
-
-
-def fitted_to_json(fitted: Fitted) -> str:
-    return seal("fit", {"fit": fit_part(fitted)})
-
-
-def fitted_from_json(text: str | bytes) -> Fitted:
-    with refusing_damage():
-        return read_fit(unseal(text, "fit")["fit"])
-
-
-def fit_part(fitted: Fitted) -> dict[str, Any]:
-    summary = _record_part(fitted.summary, phases=[asdict(phase) for phase in fitted.summary.phases])
-    return {
-        "grown": _tree_part(fitted.grown),
-        "alpha": typed_to_json(fitted.alpha),
-        "path": {
-            name: array_to_json(np.asarray(getattr(fitted.path, name), kind)) for name, kind in _PATH_COLUMNS.items()
-        },
-        "summary": summary,
-    }
-
-
-def read_fit(part: dict[str, Any]) -> Fitted:
-    steps, alpha = len(part["path"]["alpha"]), typed_from_json(part["alpha"])
-    path = PruningPath(
-        **{name: array_from_json(part["path"], name, kind, steps) for name, kind in _PATH_COLUMNS.items()}
-    )
-    summary = _read_record(Summary, part["summary"])
-    fitted = Fitted(_read_tree(part["grown"]), None if alpha is None else float(alpha), path, summary)
-    check_fit(fitted)
-    return fitted
-
-
-def _record_part(record: Any, **replaced: Any) -> dict[str, Any]:
+def record_part(record: Any, **replaced: Any) -> dict[str, Any]:
     return {
         field.name: typed_to_json(replaced.get(field.name, getattr(record, field.name))) for field in fields(record)
     }
 
 
 @cache
-def _adapter(kind: type) -> TypeAdapter:
+def _adapter(kind: type) -> Any:
+    from pydantic import TypeAdapter  # executors import this module, and need not have pydantic
+
     return TypeAdapter(kind)
 
 
-def _read_record(kind: type, part: dict[str, Any]) -> Any:
+def read_record(kind: type, part: dict[str, Any]) -> Any:
     return _adapter(kind).validate_python({name: typed_from_json(value) for name, value in part.items()})
 
 
-def _tree_part(tree: Tree) -> dict[str, Any]:
+def tree_part(tree: PlainTree) -> dict[str, Any]:
     conditions, levels = compact_levels(tree.conditions, tree.levels)
     nodes = {name: np.asarray(getattr(tree, name), kind) for name, kind in _NODE_COLUMNS.items()}
     nodes |= {name: getattr(tree, name) for name in _CLASS_COLUMNS}
     return {
-        "features": [_record_part(feature) for feature in tree.features],
-        "target": _record_part(tree.target),
+        "features": [record_part(feature) for feature in tree.features],
+        "target": record_part(tree.target),
         "impurity": tree.impurity,
         "nodes": {name: array_to_json(values) for name, values in nodes.items()},
         "conditions": {
@@ -125,20 +76,20 @@ def _tree_part(tree: Tree) -> dict[str, Any]:
     }
 
 
-def _read_tree(part: dict[str, Any]) -> Tree:
+def read_tree(part: dict[str, Any], tree_class: type[_AnyTree]) -> _AnyTree:
     nodes, classes = len(part["nodes"]["left"]), len(part["target"]["classes"])
     most_levels = max((len(feature["levels"]) for feature in part["features"]), default=0)
     check_sizes(len(part["features"]), classes, most_levels, nodes)
 
-    features = tuple(_read_record(Feature, feature) for feature in part["features"])
+    features = tuple(read_record(Feature, feature) for feature in part["features"])
     arrays = {name: array_from_json(part["nodes"], name, kind, nodes) for name, kind in _NODE_COLUMNS.items()}
     width = max(classes, 1)
     for name in _CLASS_COLUMNS:
         arrays[name] = array_from_json(part["nodes"], name, np.float64, nodes * width).reshape(nodes, width)
     conditions, thresholds = _read_conditions(part["conditions"], features)
     levels = array_from_json(part, "levels", np.int32, int(conditions["stop"].max(initial=0)))
-    target = _read_record(Target, part["target"])
-    tree = Tree(features, target, part["impurity"], conditions, thresholds, levels, **arrays)
+    target = read_record(Target, part["target"])
+    tree = tree_class(features, target, part["impurity"], conditions, thresholds, levels, **arrays)
     check_tree(tree)
     return tree
 

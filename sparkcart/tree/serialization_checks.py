@@ -9,10 +9,9 @@ import numpy as np
 from sparkcart import limits
 from sparkcart.errors import SparkCartError
 from sparkcart.tree import routing as r
-from sparkcart.tree.fitted import Fitted
+from sparkcart.tree.plain import PlainTree
 from sparkcart.tree.schema import Feature, Kind, Target
 from sparkcart.tree.serialization_document import require
-from sparkcart.tree.tree import Tree
 
 _FLOAT = "float|double"
 _EXACT = r"tinyint|smallint|int|bigint|decimal\(\d\d?,\d\d?\)"
@@ -30,18 +29,18 @@ _IMPURITIES = {True: ("lsd", "variance"), False: ("gini", "twoing", "ordered", "
 
 
 def check_sizes(columns: int, classes: int, levels: int, nodes: int) -> None:
-    for found, most, what in (
+    for count, most, what in (
         (columns, limits.MAX_COLUMNS, "columns"),
         (classes, limits.MAX_CLASSES, "classes"),
         (levels, limits.MAX_LEVELS, "levels in one column"),
         (nodes, limits.MAX_NODES, "nodes"),
         (nodes * classes, limits.MAX_NODE_VALUES, "class shares (nodes times classes)"),
     ):
-        if found > most:
-            raise SparkCartError(f"The model has {found:,} {what}, but the limit is {most:,}. Fit a smaller one.")
+        if count > most:
+            raise SparkCartError(f"The model has {count:,} {what}, but the limit is {most:,}. Fit a smaller one.")
 
 
-def check_tree(tree: Tree) -> None:
+def check_tree(tree: PlainTree) -> None:
     require(tree.impurity in _IMPURITIES[tree.target.is_regression], "its impurity is unknown")
     for feature in tree.features:
         _check_feature(feature)
@@ -49,13 +48,6 @@ def check_tree(tree: Tree) -> None:
     _check_nodes(tree)
     _check_conditions(tree)
     _check_level_sets(tree)
-
-
-def check_fit(fitted: Fitted) -> None:
-    alphas = fitted.path.alpha
-    require(len(alphas) and (alphas[1:] >= alphas[:-1]).all() and alphas[0] >= 0, "the pruning path does not rise")
-    require(_within(fitted.path.leaves, 1, len(fitted.grown)), "the pruning path does not fit the tree")
-    require(fitted.alpha is None or fitted.alpha >= 0, "alpha is not 0 or more")
 
 
 def _within(values: np.ndarray, low: float, high: float | np.ndarray) -> bool:
@@ -78,7 +70,8 @@ def _check_feature(feature: Feature) -> None:
     require(feature.has_levels or not feature.levels, f"{name!r} cannot have levels")
     _check_levels(feature.levels, feature.level_names, feature.dtype, name)
     require((feature.vector is None) == (feature.slot is None), f"{name!r} is half a vector slot")
-    require(0 <= (feature.slot or 0) < 2**31, f"the slot of {name!r} is out of range")
+    size = 2**31 if feature.vector_size is None else min(feature.vector_size, 2**31)
+    require(0 <= (feature.slot or 0) < size, f"the slot of {name!r} is out of range")
 
 
 def _check_target(target: Target) -> None:
@@ -90,7 +83,7 @@ def _check_target(target: Target) -> None:
     require(not target.costs or np.shape(target.costs) == (classes, classes), "the costs do not match the classes")
 
 
-def _check_nodes(tree: Tree) -> None:
+def _check_nodes(tree: PlainTree) -> None:
     inner = tree.left >= 0
     require(
         len(tree) == 2 * inner.sum() + 1
@@ -106,7 +99,7 @@ def _check_nodes(tree: Tree) -> None:
     require(not np.isnan(tree.alpha).any(), "a node's alpha is not a number")
 
 
-def _check_conditions(tree: Tree) -> None:
+def _check_conditions(tree: PlainTree) -> None:
     node, role, column, form = (tree.conditions[name] for name in ("node", "role", "column", "form"))
     require(_within(node, 0, len(tree) - 1) and not tree.is_leaf[node].any(), "a condition belongs to no split")
     require(_within(role, r.PRIMARY, r.RUNNER_UP), "a condition's role is unknown")
@@ -124,7 +117,7 @@ def _check_conditions(tree: Tree) -> None:
     require(np.array_equal(has_threshold, np.isin(form, (r.CUT, r.ORDINAL_CUT))), "a threshold is missing or astray")
 
 
-def _check_level_sets(tree: Tree) -> None:
+def _check_level_sets(tree: PlainTree) -> None:
     conditions = tree.conditions
     known = np.array([len(feature.levels) for feature in tree.features], np.int64)[conditions["column"]]
     ordinal = conditions["form"] == r.ORDINAL_CUT

@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sparkcart.errors import SparkCartError
+from sparkcart.tree.migration import migrate
 
-VERSION = 1
+VERSION = 2
 
 _KINDS = {
     "tree": "one tree: open it with Tree.fromJSON",
-    "fit": "a whole fit: open it with fitted_from_json",
     "stage": "a saved estimator or model: open its folder with its class's load(), which has toJSON() for Tree",
 }
 _NOT_FINITE = ("inf", "-inf", "nan")
@@ -26,11 +26,11 @@ _MOST_DECIMAL_DIGITS = 100  # Spark's have 38; exact arithmetic on 1E+999999999 
 
 def seal(kind: str, parts: dict[str, Any]) -> str:
     body = _canonical({"kind": kind, **parts})
-    return f"{_head(_checksum(body))}{body}}}"
+    return f"{_head(VERSION, _checksum(body))}{body}}}"
 
 
 def unseal(text: str | bytes, kind: str) -> dict[str, Any]:
-    """The parts given to `seal`. Read them inside `refusing_damage`."""
+    """The parts given to `seal`, in the present format. Read them inside `refusing_damage`."""
     if not isinstance(text, str | bytes):
         raise SparkCartError(f"A tree is read from JSON text, but a {type(text).__name__} was given.")
     with refusing_damage():
@@ -46,11 +46,12 @@ def unseal(text: str | bytes, kind: str) -> dict[str, Any]:
                 "Upgrade sparkcart."
             )
         # Text that nobody has laid out afresh is canonical already, which saves writing it again.
-        head = _head(checksum)
+        head = _head(version, checksum)
         as_written = text.startswith(head) and _checksum(text[len(head) : -1]) == checksum
         require(as_written or _checksum(_canonical(content)) == checksum, "its checksum does not match its content")
         if content["kind"] != kind:
             raise SparkCartError(f"This JSON holds {_KINDS[content['kind']]}.")
+        migrate(content, version)
         return content
 
 
@@ -149,8 +150,8 @@ def _checksum(body: str) -> str:
     return hashlib.sha256(body.encode()).hexdigest()
 
 
-def _head(checksum: str) -> str:
-    return f'{{"format":"sparkcart","version":{VERSION},"sha256":"{checksum}","content":'
+def _head(version: int, checksum: str) -> str:
+    return f'{{"format":"sparkcart","version":{version},"sha256":"{checksum}","content":'
 
 
 def _refuse_constant(token: str) -> NoReturn:

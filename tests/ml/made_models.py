@@ -72,5 +72,8 @@ def bushy_tree(leaves, columns=4):
 
 
 def on_vector(tree, vector="features"):
-    features = tuple(replace(feature, vector=vector, slot=slot) for slot, feature in enumerate(tree.features))
+    size = len(tree.features)
+    features = tuple(
+        replace(feature, vector=vector, slot=slot, vector_size=size) for slot, feature in enumerate(tree.features)
+    )
     return replace(tree, features=features)

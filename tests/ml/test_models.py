@@ -2,6 +2,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import Row
@@ -31,6 +32,14 @@ def test_a_naive_timestamp_is_in_the_local_zone_as_pyspark_collects_it(monkeypat
         leaves = [made_model(tree).predictLeaf({"moment": MOMENTS[1].replace(hour=hour)}) for hour in (3, 4)]
     time.tzset()
     assert leaves == [1, 2]
+
+
+def test_a_pandas_timestamp_needs_its_zone():
+    model = made_model(random_tree(0, 1, columns=[(*COLUMNS[6][:3], [MOMENTS[1]])]))
+    rows = [pd.Series({"moment": pd.Timestamp(MOMENTS[1].replace(hour=hour))}) for hour in (10, 11)]
+    assert [model.predictLeaf(row, timeZone="Asia/Tokyo") for row in rows] == [1, 2]
+    with pytest.raises(SparkCartError, match="timeZone="):
+        model.predict(rows[0])
 
 
 def test_one_vector_is_scored_alone_or_in_its_column():

@@ -8,7 +8,8 @@ import pytest
 
 from sparkcart.report.shapley import Shapley
 from sparkcart.tree import routing as r
-from sparkcart.tree.prediction import read_columns, scorer
+from sparkcart.tree.prediction import scorer
+from sparkcart.tree.tables import read_columns
 from tests.random_trees import COLUMNS, plain_side, random_rows, random_tree
 from tests.report.trees import chain
 

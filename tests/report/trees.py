@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sparkcart.tree import routing as r
+from sparkcart.tree.plain import NODE_ARRAYS
 from sparkcart.tree.schema import Feature, Kind
-from sparkcart.tree.tree import NODE_ARRAYS
 from tests.random_trees import random_tree
 
 

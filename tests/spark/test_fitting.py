@@ -124,7 +124,7 @@ def test_default_inputs_leave_out_what_cannot_be_one(spark, caplog):
         "cast(id as string) as key",
         "if(id % 2 = 0, 'yes', 'no') as churn",
         "if(id % 3 = 0, 'yes', 'no') as partner",
-        "array(id) as list",
+        "null as nothing",
         "1.0 as w",
         "id as dropped",
         "rand(0) as CrossValidator_0123456789ab_rand",
@@ -141,7 +141,7 @@ def test_default_inputs_leave_out_what_cannot_be_one(spark, caplog):
     [
         (CARTClassifier(labelCol="lable"), "labelCol names 'lable'.*Did you mean 'label'"),
         (CARTRegressor(), "is string, but must be numeric.*CARTClassifier"),
-        (CARTClassifier(featuresCols=["list"]), "'list', which is array<bigint>"),
+        (CARTClassifier(featuresCols=["nothing"]), "'nothing', which is void"),
         (CARTClassifier(featuresCols=["x", "label"]), "which is the label"),
         (CARTClassifier(featuresCol="x"), "must be an MLlib vector"),
         (CARTClassifier(excludeCols=["y"]), "excludeCols names 'y'"),
@@ -154,7 +154,7 @@ def test_default_inputs_leave_out_what_cannot_be_one(spark, caplog):
 )
 def test_bad_settings_are_named_before_any_job(spark, estimator, message):
     frame = spark.range(3).selectExpr(
-        "id + cast(raise_error('read') as int) as x", "array(id) as list", "current_date() as day", "'a' as label"
+        "id + cast(raise_error('read') as int) as x", "null as nothing", "current_date() as day", "'a' as label"
     )
     with pytest.raises(SparkCartError, match=message):
         estimator.fit(frame)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyspark.ml.feature import IndexToString, VectorAssembler
+from pyspark.ml.feature import IndexToString
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
@@ -40,7 +40,7 @@ def allow_only(monkeypatch, way):
     monkeypatch.setattr(scoring_native, "_MAX_CASE_READS", 10_000 if way == "case" else -1)
     monkeypatch.setattr(scoring_native, "_LEAST_STEPPED_BYTES", 0)
     if way == "python":
-        monkeypatch.setattr(scoring_native, "plan_steps", lambda tree: None)
+        monkeypatch.setattr(scoring_native, "plan_steps", lambda inputs: None)
 
 
 @pytest.fixture
@@ -131,24 +131,28 @@ def test_widened_types_compare_exactly(spark, tmp_path):
     assert [row.leaf for row in scored.collect()] == [plain_leaf(tree, row) for row in rows.to_pylist()]
 
 
-def test_dense_sparse_and_null_vectors(spark):
-    plain = bushy_tree(16)
-    values = np.random.default_rng(0).random((40, 4)) * np.random.default_rng(1).integers(2, size=(40, 4))
-    vectors = [Vectors.sparse(4, {i: x for i, x in enumerate(row) if x}) for row in values[:20]]
-    frame = spark.createDataFrame([(vector,) for vector in [*vectors, *map(Vectors.dense, values[20:]), None]], ["v"])
-    table = pa.table({f"x{i}": [*values[:, i], None] for i in range(4)})
-    model = made_model(on_vector(plain, "v"), leafCol="leaf")
-    assert [row.leaf for row in model.transform(frame).collect()] == plain.leaves(table).tolist()
+@pytest.mark.parametrize("way", ["steps", "python"])
+@pytest.mark.parametrize("beside_a_column", [False, True])
+def test_dense_sparse_and_null_vectors(spark, monkeypatch, way, beside_a_column):
+    allow_only(monkeypatch, way)
+    plain, random = bushy_tree(16), np.random.default_rng(0)
+    values = random.random((40, 4)) * random.choice([0, 0, 1, 1, 1, np.nan], (40, 4))
+    sparse = [Vectors.sparse(4, {i: x for i, x in enumerate(row) if x}) for row in values[:20]]
+    columns = {f"x{i}": [*values[:, i].tolist(), None] for i in range(4)}
+    vectors = [*sparse, *map(Vectors.dense, values[20:]), None]
+    frame = spark.createDataFrame(list(zip(vectors, columns["x0"])), ["v", "x0"])
+    tree = on_vector(plain, "v")
+    if beside_a_column:
+        tree = replace(tree, features=(plain.features[0], *tree.features[1:]))
+    model, expected = (
+        made_model(tree, leafCol="leaf"),
+        [plain_leaf(plain, row) for row in pa.table(columns).to_pylist()],
+    )
+    scored = model.transform(frame)
+    assert way_of(scored) == way
+    assert [row.leaf for row in scored.collect()] == tree.leaves(frame.toPandas()).tolist() == expected
     with pytest.raises(Exception, match="vectors of 4 values"):
-        model.transform(spark.createDataFrame([(Vectors.sparse(3, {}),)], ["v"])).collect()
-
-
-@pytest.mark.parametrize(("order", "words"), [("1023", r"Slot 0 .* was 'x0'"), ("012", "4 values.*has 3")])
-def test_a_vector_assembled_differently_is_refused(spark, order, words):
-    frame = spark.range(1).selectExpr(*(f"0D AS x{i}" for i in range(4)))
-    assembled = VectorAssembler(inputCols=[f"x{i}" for i in order], outputCol="features").transform(frame)
-    with pytest.raises(SparkCartError, match=words):
-        made_model(on_vector(bushy_tree(16))).transform(assembled)
+        model.transform(spark.createDataFrame([(Vectors.sparse(3, {}), 0.0)], ["v", "x0"])).collect()
 
 
 def test_names_follow_sparks_case_rule_and_other_columns_are_untouched(spark, configured):

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from sparkcart import SparkCartError, Tree, limits
+from sparkcart.tree.plain import NODE_ARRAYS
 from sparkcart.tree.schema import Feature, Kind
-from sparkcart.tree.serialization import fitted_from_json, fitted_to_json
-from sparkcart.tree.serialization_document import seal, typed_from_json, typed_to_json
-from sparkcart.tree.tree import NODE_ARRAYS
+from sparkcart.tree.serialization_document import refusing_damage, seal, typed_from_json, typed_to_json, unseal
+from sparkcart.tree.serialization_fit import fit_part, read_fit
 from tests.ml.made_models import chain_tree, made_fit
 from tests.random_trees import plain_leaf, random_rows, random_tree
 
@@ -27,6 +27,15 @@ def assert_same_tree(found, expected):
     assert repr(found.thresholds.tolist()) == repr(expected.thresholds.tolist())
     for name in (*NODE_ARRAYS, "conditions", "levels"):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), strict=True)
+
+
+def fitted_to_json(fitted):
+    return seal("stage", {"fit": fit_part(fitted)})
+
+
+def fitted_from_json(text):
+    with refusing_damage():
+        return read_fit(unseal(text, "stage")["fit"])
 
 
 def resealed(text, edit):
@@ -91,13 +100,13 @@ def test_scoring_from_json_does_not_import_pyspark():
     ("change", "words"),
     [
         (lambda text: text[:-40], "not complete JSON"),
-        (lambda text: text.replace('"version":1', '"version":2'), "format 2, newer.*Upgrade"),
+        (lambda text: text.replace('"version":2', '"version":3'), "format 3, newer.*Upgrade"),
         (lambda text: text.replace('"yes"', '"yet"'), "checksum"),
         (lambda text: text.replace('"variance":[0.0', '"variance":[NaN'), "NaN"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: '{"a": 1}', "not a sparkcart model"),
         (lambda text: None, "JSON text"),
-        (lambda text: fitted_to_json(made_fit(random_tree(0))), "whole fit"),
+        (lambda text: fitted_to_json(made_fit(random_tree(0))), "saved estimator or model"),
     ],
 )
 def test_other_text_is_refused_with_the_reason(change, words):

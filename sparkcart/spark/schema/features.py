@@ -12,6 +12,10 @@ from sparkcart.tree.schema import Feature, Kind, Level, spelling
 
 SUPPORTED = "numeric, decimal, boolean, string, date or timestamp"
 
+# What MLlib's metadata says of a column or a slot: its `type` (numeric, nominal or binary), and perhaps its `name`,
+# the names of its levels (`vals`), and whether those are ordered (`ord`).
+Attribute = dict[str, Any]
+
 _KINDS = {
     (T.FloatType, T.DoubleType): Kind.FLOAT,
     (T.IntegralType, T.DecimalType): Kind.EXACT,
@@ -22,6 +26,9 @@ _KINDS = {
 
 
 def is_vector(field: T.StructField) -> bool:
+    """Whether it is an MLlib vector or an array of numbers."""
+    if isinstance(field.dataType, T.ArrayType):
+        return isinstance(field.dataType.elementType, T.NumericType)
     return type(field.dataType).__name__ == "VectorUDT"
 
 
@@ -34,31 +41,52 @@ def plain_feature(field: T.StructField) -> Feature | None:
     return Feature(field.name, kind, "string" if is_text else field.dataType.simpleString())
 
 
+def column_attribute(field: T.StructField) -> Attribute:
+    return {"type": "numeric", **(field.metadata or {}).get("ml_attr", {})}
+
+
+def slot_attributes(field: T.StructField) -> dict[int, Attribute]:
+    """By slot, for those slots of a vector that its metadata describes."""
+    by_type = column_attribute(field).get("attrs", {})
+    return {slot["idx"]: {"type": kind, **slot} for kind, slots in by_type.items() for slot in slots}
+
+
+def declared_size(field: T.StructField) -> int | None:
+    """A vector's size, if its metadata gives it."""
+    return column_attribute(field).get("num_attrs") or len(slot_attributes(field)) or None
+
+
 def column_feature(field: T.StructField) -> Feature | None:
-    feature, attribute = plain_feature(field), field.metadata.get("ml_attr", {})
-    if feature and feature.kind is Kind.FLOAT and attribute.get("type") == "nominal":
+    """As `plain_feature`, with the levels that the column's metadata lists."""
+    feature, attribute = plain_feature(field), column_attribute(field)
+    if feature and feature.kind is Kind.FLOAT and attribute["type"] == "nominal":
         return _indexed(feature, attribute)
     return feature
 
 
-def vector_size(field: T.StructField) -> int | None:
-    group = field.metadata.get("ml_attr", {})
-    return group.get("num_attrs") or sum(map(len, group.get("attrs", {}).values())) or None
-
-
 def slot_features(field: T.StructField, size: int) -> list[Feature]:
-    described = field.metadata.get("ml_attr", {}).get("attrs", {})
-    attributes = {one["idx"]: (kind, one) for kind, listed in described.items() for one in listed}
+    attributes = slot_attributes(field)
+    in_array = isinstance(field.dataType, T.ArrayType)
     features = []
     for slot in range(size):
-        kind, attribute = attributes.get(slot, ("numeric", {}))
-        name = attribute.get("name") or f"{field.name}_{slot}"
-        feature = Feature(name, Kind.FLOAT, "double", vector=field.name, slot=slot)
-        features.append(_indexed(feature, attribute) if kind == "nominal" else feature)
+        attribute = attributes.get(slot, {})
+        name = attribute.get("name") or numbered_name(field.name, slot)
+        feature = Feature(name, Kind.FLOAT, "double", vector=field.name, slot=slot, vector_size=size, in_array=in_array)
+        features.append(_indexed(feature, attribute) if attribute.get("type") == "nominal" else feature)
     return features
 
 
-def _indexed(feature: Feature, attribute: dict[str, Any]) -> Feature:
+def numbered_name(vector: str | None, slot: int | None) -> str:
+    """The name of a slot that its metadata does not name."""
+    return f"{vector}_{slot}"
+
+
+def qualified_name(name: str, vector: str | None, slot: int | None) -> str:
+    """The name of a slot that shares `name` with another input."""
+    return f"{name} ({numbered_name(vector, slot)})"
+
+
+def _indexed(feature: Feature, attribute: Attribute) -> Feature:
     """A column that an indexer or a bucketizer wrote."""
     names = tuple(attribute.get("vals", ()))
     levels = tuple(map(float, range(min(len(names) or attribute.get("num_vals", 0), MAX_LEVELS))))

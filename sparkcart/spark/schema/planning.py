@@ -38,7 +38,8 @@ def planned(df: DataFrame, settings: Settings) -> Plan:
 
     expressions = {name: f"array({', '.join(members)})" for name, members in arrays.items()}
     for column in inputs:
-        expressions.setdefault(column.source, column.source)
+        as_doubles = f"cast({column.source} as array<double>)"
+        expressions.setdefault(column.source, as_doubles if column.feature.in_array else column.source)
     for role, position in roles.positions.items():
         as_text = role == GROUP or (role == FOLD and not isinstance(fields[position].dataType, T.NumericType))
         expressions[role] = f"cast(c{position} as string)" if as_text else f"c{position}"
@@ -52,7 +53,7 @@ def selected(df: DataFrame, plan: Plan) -> tuple[DataFrame, Plan]:
     numbered = df.toDF(*(f"c{position}" for position in range(len(df.columns))))  # no name of the user's enters SQL
     plan = _with_wide_decimals(numbered, plan)
     frame = numbered.selectExpr(*(f"{expression} as {source}" for source, expression in plan.expressions.items()))
-    if vectors := {column.source for column in plan.inputs if column.feature.vector}:
+    if vectors := {column.source for column in plan.inputs if column.feature.vector and not column.feature.in_array}:
         from pyspark.ml.functions import vector_to_array
 
         frame = frame.withColumns(

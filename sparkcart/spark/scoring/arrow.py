@@ -1,90 +1,94 @@
 """Scoring in Python workers, by the kernel that `Tree.predict` runs. Only the columns that the tree reads travel."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 
-from sparkcart.errors import SparkCartError
+from sparkcart.tree.prediction import refuse_unseen_levels, scorer
 from sparkcart.tree.tree import Tree
 
 if TYPE_CHECKING:
-    from sparkcart.spark.scoring.inputs import Input
+    from sparkcart.spark.scoring.inputs import ScoredInputs
 
+# Types that travel as a count since 1970: the count's type, and their own.
 _COUNTED = {"date": (pa.int32(), pa.date32()), "timestamp": (pa.int64(), pa.timestamp("us", "UTC"))}
 _WHOLE = ("tinyint", "smallint", "int", "bigint")
 
 
-def scored_struct(tree: Tree, found: dict[int, "Input"], outputs: dict[str, pa.Array], strict: bool) -> Column:
+def scored_struct(inputs: "ScoredInputs", outputs: dict[str, pa.Array], refuse_unseen: bool) -> Column:
     """A struct with each of `outputs`, which have an entry per node, at the row's leaf."""
-    through_pandas = not hasattr(F, "arrow_udf")  # before Spark 4.1
-    dtypes = {position: one.dtype for position, one in found.items()}
-    score = _BatchScorer(tree, dtypes, outputs, strict)
-    kind = from_arrow_type(pa.struct({name: values.type for name, values in outputs.items()}))
-    sent = [sent_form(one, through_pandas) for one in found.values()] or [F.lit(0)]
+    receiver = Receiver(inputs.tree, inputs.dtypes, refuse_unseen)
 
-    def cart_scores(*columns):  # type: ignore[no-untyped-def]  # Spark would take hints for the kind of function
-        return score.series(columns) if through_pandas else score.arrays(columns)
+    def scores(arrays: Sequence[pa.Array]) -> pa.StructArray:
+        columns = receiver.columns(arrays)
+        leaves = pa.array(scorer(receiver.tree, columns).leaves(columns, len(arrays[0])))
+        return pa.StructArray.from_arrays([values.take(leaves) for values in outputs.values()], list(outputs))
+
+    through_pandas = needs_pandas()
+
+    def cart_scores(*batch):  # type: ignore[no-untyped-def]  # Spark would take hints for the kind of function
+        return to_pandas(scores(from_pandas(batch))) if through_pandas else scores(batch)
 
     make_udf: Any = F.pandas_udf if through_pandas else F.arrow_udf
-    return make_udf(cart_scores, kind)(*sent)
+    kind = from_arrow_type(pa.struct({name: values.type for name, values in outputs.items()}))
+    return make_udf(cart_scores, kind)(*(columns_to_send(inputs) or [F.lit(0)]))
 
 
-def refuse_unseen_levels(tree: Tree, columns: dict[int, pa.Array]) -> None:
-    from sparkcart.tree.prediction import scorer
-    from sparkcart.tree.routing import UNSEEN
-
-    leveled = {position: values for position, values in columns.items() if tree.features[position].has_levels}
-    if not leveled:
-        return
-    keys = scorer(tree, columns).keys(columns, len(next(iter(columns.values()))))
-    for (position, values), column_keys in zip(columns.items(), keys):
-        if position in leveled and len(unseen := np.flatnonzero(column_keys == UNSEEN)):
-            raise SparkCartError(
-                f"Column {tree.features[position].name!r} holds {values[unseen[0]].as_py()!r}, a level that training "
-                "never saw. Correct the data, fit again, or set unseenLevels='route'."
-            )
+def needs_pandas() -> bool:
+    """Arrow UDFs came with Spark 4.1."""
+    return not hasattr(F, "arrow_udf")
 
 
-def sent_form(one: "Input", through_pandas: bool) -> Column:
-    """In a form that neither the session's time zone nor pandas alters. `received_form` undoes it."""
-    column = one.column
-    if one.dtype in _COUNTED:
-        column = F.unix_date(column) if one.dtype == "date" else F.unix_micros(column)
-    # pandas turns 64-bit integers into doubles once one is null, and its timestamps end in 2262.
-    return column.cast("string") if through_pandas and one.dtype in ("bigint", "timestamp", "timestamp_ntz") else column
+def from_pandas(batch: Sequence[Any]) -> list[pa.Array]:
+    return [pa.array(series, from_pandas=True) for series in batch]
 
 
-def received_form(values: pa.Array, dtype: str) -> pa.Array:
+def to_pandas(results: pa.StructArray) -> Any:
+    return pa.RecordBatch.from_struct_array(results).to_pandas()
+
+
+def columns_to_send(inputs: "ScoredInputs") -> list[Column]:
+    """Each in a form that neither the session's time zone nor pandas alters. `Receiver` undoes it."""
+    return [_encoded(F.expr(sql), inputs.dtypes[position]) for position, sql in inputs.sql.items()]
+
+
+@dataclass(frozen=True)
+class Receiver:
+    """Turns a worker's batch back into the columns that the tree reads."""
+
+    tree: Tree
+    dtypes: dict[int, str]  # by feature position, in the order of the batch
+    refuse_unseen: bool
+
+    def columns(self, arrays: Sequence[pa.Array]) -> dict[int, pa.Array]:
+        columns = {position: _decoded(values, dtype) for (position, dtype), values in zip(self.dtypes.items(), arrays)}
+        if self.refuse_unseen:
+            refuse_unseen_levels(self.tree, columns)
+        return columns
+
+
+def _encoded(column: Column, dtype: str) -> Column:
     if dtype in _COUNTED:
-        return values.cast(_COUNTED[dtype][0]).cast(_COUNTED[dtype][1])
+        column = F.unix_date(column) if dtype == "date" else F.unix_micros(column)
+    if dtype == "string":  # Spark's text need not be UTF-8, but Python's must
+        return column.cast("binary")
+    # pandas turns 64-bit integers into doubles once one is null, and its timestamps end in 2262.
+    return column.cast("string") if needs_pandas() and dtype in ("bigint", "timestamp", "timestamp_ntz") else column
+
+
+def _decoded(values: pa.Array, dtype: str) -> pa.Array:
+    if dtype in _COUNTED:
+        count_type, own_type = _COUNTED[dtype]
+        return values.cast(count_type).cast(own_type)
     if dtype in _WHOLE:
         return values.cast(pa.int64())
+    if dtype == "string":
+        return values.cast(pa.binary()).view(pa.string())
     if dtype.startswith("decimal"):
         return values.cast(pa.decimal128(*map(int, dtype[8:-1].split(","))))
     return values.cast(pa.timestamp("us")) if dtype == "timestamp_ntz" else values
-
-
-class _BatchScorer:
-    def __init__(self, tree: Tree, dtypes: dict[int, str], outputs: dict[str, pa.Array], strict: bool) -> None:
-        self._tree, self._dtypes, self._outputs, self._strict = tree, dtypes, outputs, strict
-
-    def arrays(self, sent: Any) -> pa.StructArray:
-        from sparkcart.tree.prediction import scorer
-
-        columns = {
-            position: received_form(values, dtype) for (position, dtype), values in zip(self._dtypes.items(), sent)
-        }
-        if self._strict:
-            refuse_unseen_levels(self._tree, columns)
-        leaves = pa.array(scorer(self._tree, columns).leaves(columns, len(sent[0])))
-        return pa.StructArray.from_arrays(
-            [values.take(leaves) for values in self._outputs.values()], list(self._outputs)
-        )
-
-    def series(self, sent: Any) -> Any:
-        scores = self.arrays([pa.array(values, from_pandas=True) for values in sent])
-        return pa.RecordBatch.from_struct_array(scores).to_pandas()

@@ -47,7 +47,7 @@ def read_classes(field: StructField) -> Classes:
             f"probabilityCol {field.name!r} does not say which class each probability belongs to. "
             "Evaluate the table as a CARTClassificationModel's transform returns it."
         )
-    found = json.loads(field.metadata[_KEY])
-    classes, costs = tuple(map(typed_from_json, found["classes"])), tuple(map(tuple, found["costs"]))
-    target = Target(found["name"], found["dtype"], classes, positive=found["positive"], costs=costs)
-    return Classes(target, np.array(found["trained"]), found["priors"] and np.array(found["priors"]))
+    described = json.loads(field.metadata[_KEY])
+    classes, costs = tuple(map(typed_from_json, described["classes"])), tuple(map(tuple, described["costs"]))
+    target = Target(described["name"], described["dtype"], classes, positive=described["positive"], costs=costs)
+    return Classes(target, np.array(described["trained"]), described["priors"] and np.array(described["priors"]))

@@ -1,12 +1,11 @@
 """Adding each row's Shapley values and reasons to a DataFrame, lazily."""
 
-import uuid
-
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcart.report.reasons import outcome_words
 from sparkcart.settings import Settings
+from sparkcart.spark.scoring.arrow import Receiver
 from sparkcart.spark.scoring.explaining_arrow import Explainer
 from sparkcart.spark.scoring.inputs import find_inputs
 from sparkcart.spark.scoring.transform import Output, check_names
@@ -23,13 +22,13 @@ def explain(
     reasonsCol: str = "reasons",
 ) -> DataFrame:
     """`df` with each of the three columns whose name is not empty."""
-    found = find_inputs(df, tree)
+    inputs = find_inputs(df, tree)
     names = {"contributionsCol": contributionsCol, "baselineCol": baselineCol, "reasonsCol": reasonsCol}
     outputs = {setting: Output(name, setting) for setting, name in names.items() if name}
     check_names(df, outputs)
 
-    explainer = Explainer(tree, found, bool(reasonsCol), settings.unseen_levels == "error")
-    scratch = f"cart_{uuid.uuid4().hex[:8]}"
+    explainer = Explainer(Receiver(inputs.tree, inputs.dtypes, settings.unseen_levels == "error"), bool(reasonsCol))
+    scratch = inputs.scratch
     keys = F.array(*(F.lit(tree.features[column].name) for column in explainer.listed)).cast("array<string>")
     columns = {
         "contributionsCol": F.map_from_arrays(keys, F.col(scratch)["contributions"]),
@@ -38,4 +37,5 @@ def explain(
     }
     metadata = {"comment": f"Explains {outcome_words(tree.target)}"}
     added = [columns[setting].alias(output.name, metadata=metadata) for setting, output in outputs.items()]
-    return df.select("*", explainer.struct(found).alias(scratch)).select("*", *added).drop(scratch)
+    explained = inputs.added_to(df, for_udf=True).select("*", explainer.struct(inputs).alias(scratch))
+    return explained.select("*", *added).drop(scratch, *inputs.columns)

@@ -11,12 +11,11 @@ from pyspark.sql import functions as F
 
 from sparkcart.report.reasons import reasons
 from sparkcart.report.shapley import Shapley
-from sparkcart.spark.scoring.arrow import received_form, refuse_unseen_levels, sent_form
+from sparkcart.spark.scoring.arrow import Receiver, columns_to_send, from_pandas, needs_pandas, to_pandas
 from sparkcart.tree.prediction import scorer
-from sparkcart.tree.tree import Tree
 
 if TYPE_CHECKING:
-    from sparkcart.spark.scoring.inputs import Input
+    from sparkcart.spark.scoring.inputs import ScoredInputs
 
 _STRUCT = "contributions array<double>, reasons array<string>"
 _MOST_LISTED = 1_000  # past this many inputs, those that no split uses are left out: they contribute 0
@@ -27,55 +26,61 @@ _SPOOL_BYTES = 1 << 26  # more goes to disk
 class Explainer:
     """What a task needs to explain its rows. `listed` are the features that get a contribution, in order."""
 
-    def __init__(self, tree: Tree, found: dict[int, "Input"], with_reasons: bool, strict: bool) -> None:
-        self._tree, self._with_reasons, self._strict = tree, with_reasons, strict
-        self._dtypes = {position: one.dtype for position, one in found.items()}
-        self.shapley = Shapley(tree)
-        self.listed = np.arange(len(tree.features)) if len(tree.features) <= _MOST_LISTED else self.shapley.columns
+    def __init__(self, receiver: Receiver, with_reasons: bool) -> None:
+        self._receiver, self._with_reasons = receiver, with_reasons
+        self.shapley = Shapley(receiver.tree)
+        feature_count = len(receiver.tree.features)
+        self.listed = np.arange(feature_count) if feature_count <= _MOST_LISTED else self.shapley.columns
 
-    def struct(self, found: dict[int, "Input"]) -> Column:
+    def struct(self, inputs: "ScoredInputs") -> Column:
         """The column that holds each row's `contributions` and `reasons`."""
         # Spark passes a lone column bare and needs at least one, so two constants keep batches as tuples.
-        through_pandas = not hasattr(F, "arrow_udf")  # before Spark 4.1
-        sent = [*(sent_form(one, through_pandas) for one in found.values()), F.lit(False), F.lit(True)]
-        if not through_pandas:
+        arguments = [*columns_to_send(inputs), F.lit(False), F.lit(True)]
+        if not needs_pandas():
 
             def cart_explanations(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
-                return self._explained(batches)
+                return self._explain_batches(batches)
 
-            return F.arrow_udf(cart_explanations, _STRUCT)(*sent)  # type: ignore[call-overload]
+            return F.arrow_udf(cart_explanations, _STRUCT)(*arguments)  # type: ignore[call-overload]
 
         import pandas as pd
 
         def cart_pandas_explanations(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
-            arrays = ([pa.array(values, from_pandas=True) for values in batch] for batch in batches)
-            return (pa.RecordBatch.from_struct_array(each).to_pandas() for each in self._explained(arrays))
+            return map(to_pandas, self._explain_batches(map(from_pandas, batches)))
 
-        return F.pandas_udf(cart_pandas_explanations, _STRUCT)(*sent)  # type: ignore[call-overload]
+        return F.pandas_udf(cart_pandas_explanations, _STRUCT)(*arguments)  # type: ignore[call-overload]
 
-    def _explained(self, batches: Iterable[Any]) -> Iterator[pa.StructArray]:
-        step = max(_CELLS_AT_ONCE // max(len(self.listed), len(self._dtypes), 1), 128)
+    def _explain_batches(self, batches: Iterable[Any]) -> Iterator[pa.StructArray]:
+        step = max(_CELLS_AT_ONCE // max(len(self.listed), len(self._receiver.dtypes), 1), 128)
         for batch in _read_to_the_end(batches):
             for start in range(0, len(batch), step):
-                yield self._explanations(batch.slice(start, step))
+                yield self._explain_rows(batch.slice(start, step))
 
-    def _explanations(self, batch: pa.RecordBatch) -> pa.StructArray:
-        tree, rows, players = self._tree, len(batch), self.shapley.columns.tolist()
-        columns = {
-            position: received_form(sent, dtype) for (position, dtype), sent in zip(self._dtypes.items(), batch.columns)
-        }
-        if self._strict:
-            refuse_unseen_levels(tree, columns)
+    def _explain_rows(self, batch: pa.RecordBatch) -> pa.StructArray:
+        tree, rows, players = self._receiver.tree, len(batch), self.shapley.columns.tolist()
+        columns = self._receiver.columns(batch.columns)
         prepared = scorer(tree, columns)
-        found = self.shapley.contributions(prepared.router, prepared.keys(columns, rows))
-        listed = np.zeros((rows, len(self.listed)))
-        listed[:, np.searchsorted(self.listed, players)] = found
-        starts = np.arange(rows + 1, dtype=np.int32) * len(self.listed)
-        told = pa.nulls(rows, pa.list_(pa.string()))
+        contributions = self.shapley.contributions(prepared.router, prepared.keys(columns, rows))
+
+        sentences = pa.nulls(rows, pa.list_(pa.string()))
         if self._with_reasons:
-            told = reasons(found, [tree.features[i] for i in players], [columns[i] for i in players], tree.target)
-        contributions = pa.ListArray.from_arrays(starts, listed.ravel())
-        return pa.StructArray.from_arrays([contributions, told], ["contributions", "reasons"])
+            features = [tree.features[player] for player in players]
+            sentences = reasons(contributions, features, [_legible(columns[player]) for player in players], tree.target)
+
+        matrix = np.zeros((rows, len(self.listed)))
+        matrix[:, np.searchsorted(self.listed, players)] = contributions
+        starts = np.arange(rows + 1, dtype=np.int32) * len(self.listed)
+        lists = pa.ListArray.from_arrays(starts, matrix.ravel())
+        return pa.StructArray.from_arrays([lists, sentences], ["contributions", "reasons"])
+
+
+def _legible(values: pa.Array) -> pa.Array:
+    """Reasons quote values, so bytes that are not UTF-8 become the replacement character."""
+    if not pa.types.is_string(values.type):
+        return values
+    encoded = values.view(pa.binary()).dictionary_encode()
+    texts = [value.decode(errors="replace") for value in encoded.dictionary.to_pylist()]
+    return pa.array(texts, pa.string()).take(encoded.indices)
 
 
 def _read_to_the_end(batches: Iterable[Any]) -> Iterator[pa.RecordBatch]:

@@ -1,23 +1,43 @@
 """Finding the columns that a tree reads in a table to be scored. Every check here comes before any job."""
 
-from typing import Any, NamedTuple
+import uuid
+from dataclasses import dataclass, replace
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
-from sparkcart.spark.columns import column_names, quoted
+from sparkcart.spark.columns import letter_case, quoted
+from sparkcart.spark.schema.features import column_attribute, is_vector
+from sparkcart.spark.scoring.metadata import with_present_indexes, with_present_slots
+from sparkcart.spark.scoring.vectors import part_columns, slot_sql, vector_parts
 from sparkcart.tree.schema import Feature, Kind
+from sparkcart.tree.tables import locate_inputs
 from sparkcart.tree.tree import Tree
 
-_SPARSE, _DENSE = 0, 1  # a vector's `type`
 
+@dataclass(frozen=True)
+class ScoredInputs:
+    """How to read a tree's inputs from one table. `sql` and `dtypes` are by rising feature position."""
 
-class Input(NamedTuple):
-    column: Column
-    dtype: str  # Spark's name of its type as it is found, which may be wider than in training
-    is_slot: bool = False
+    tree: Tree  # with the slots and indexes that this table uses
+    scratch: str  # a name, and a prefix of names, that the table does not have
+    columns: dict[str, Column]  # to be added to the table, under names that are safe in SQL
+    sql: dict[int, str]  # reads each feature from those columns
+    dtypes: dict[int, str]  # Spark's names of the types here, which may be wider than in training
+    vectors: dict[int, str]  # for each feature that is read from a vector, what `slot_sql` calls that vector
+
+    def added_to(self, df: DataFrame, *, for_udf: bool) -> DataFrame:
+        """`df` with `columns`. A one-row generator, which Spark cannot plan across, goes first where it is needed.
+
+        Over rows that the driver holds, Spark would otherwise interpret native scoring before it folds the constant
+        tables, and parse those for every row. And Spark 4.3 fails if a UDF directly follows a scan of MLlib vectors.
+        """
+        if not for_udf or '"udt"' in df.schema.json():
+            df = df.selectExpr("*", f"explode_outer(array(0)) AS {self.scratch}").drop(self.scratch)
+        return df.select("*", *(column.alias(name) for name, column in self.columns.items()))
 
 
 def require_frame(df: Any) -> None:
@@ -28,42 +48,49 @@ def require_frame(df: Any) -> None:
         )
 
 
-def find_inputs(df: DataFrame, tree: Tree) -> dict[int, Input]:
-    """By feature position. Columns that no split reads need not be there."""
+def find_inputs(df: DataFrame, tree: Tree) -> ScoredInputs:
     require_frame(df)
-    fields, names = df.schema.fields, column_names(df)
+    fields, scratch = df.schema.fields, f"cart_{uuid.uuid4().hex[:8]}"
+    locations = locate_inputs(tree, df.columns, letter_case(df))
+    features = list(tree.features)
+    columns: dict[str, Column] = {}
+    sql, dtypes, vectors = {}, {}, {}
 
-    def field_named(name: str) -> T.StructField:
-        return fields[names.position(name, "The model")]
+    for position, column in locations.columns.items():
+        name = sql[position] = f"{scratch}_{position}"
+        columns[name], dtypes[position] = _plain_column(fields[column], features[position])
+        features[position] = with_present_indexes(features[position], column_attribute(fields[column]))
 
-    found: dict[int, Input] = {}
-    vectors: dict[str, _Vector] = {}
-    for position in tree.structure.columns().tolist():
-        feature = tree.features[position]
-        # The columns that a vector was assembled from may stand in for it.
-        if feature.vector is None or (feature.vector not in names and feature.name in names):
-            found[position] = _plain_input(field_named(feature.name), feature)
-            continue
-        if feature.vector not in vectors:
-            slots = [other for other in tree.features if other.vector == feature.vector]
-            vectors[feature.vector] = _Vector(field_named(feature.vector), slots)
-        found[position] = Input(vectors[feature.vector].slot(feature.slot or 0), "double", is_slot=True)
-    return found
+    for column, positions in locations.vectors.items():
+        field, name = fields[column], f"{scratch}_vector{column}"
+        if not is_vector(field):
+            raise _incompatible(field, "a vector")
+        trained = [feature for feature in tree.features if feature.vector == features[positions[0]].vector]
+        slots = with_present_slots([features[position] for position in positions], trained, field)
+        columns |= part_columns(vector_parts(field, slots), name)
+        for position, feature in zip(positions, slots):
+            features[position], vectors[position] = feature, name
+            sql[position], dtypes[position] = slot_sql(name, feature.slot or 0), "double"
+
+    if tuple(features) != tree.features:
+        tree = replace(tree, features=tuple(features))
+    return ScoredInputs(tree, scratch, columns, dict(sorted(sql.items())), dict(sorted(dtypes.items())), vectors)
 
 
-def _plain_input(field: T.StructField, feature: Feature) -> Input:
+def _plain_column(field: T.StructField, feature: Feature) -> tuple[Column, str]:
+    """The column and its type."""
     column, kind = F.col(quoted(field.name)), field.dataType
     if isinstance(kind, T.NullType):
-        return Input(column.cast(feature.dtype), feature.dtype)
+        return column.cast(feature.dtype), feature.dtype
     if feature.dtype == "string" and isinstance(kind, T.StringType | T.CharType | T.VarcharType):
         if kind.simpleString() != "string":  # levels match exactly, whatever the column's collation
-            return Input(column.cast("binary").cast("string"), "string")
+            return column.cast("binary").cast("string"), "string"
     elif feature.kind in (Kind.DATE, Kind.TIMESTAMP) or feature.dtype in ("string", "boolean"):
         if kind.simpleString() != feature.dtype:  # among dates and timestamps, a cast would depend on the time zone
             raise _incompatible(field, feature.dtype)
     elif not isinstance(kind, T.NumericType):
         raise _incompatible(field, feature.dtype)
-    return Input(column, kind.simpleString())
+    return column, kind.simpleString()
 
 
 def _incompatible(field: T.StructField, trained: str) -> SparkCartError:
@@ -71,44 +98,3 @@ def _incompatible(field: T.StructField, trained: str) -> SparkCartError:
         f"Column {field.name!r} was {trained} in training, but is {field.dataType.simpleString()} here. "
         f"Convert it to {trained}."
     )
-
-
-class _Vector:
-    """Reads single slots of an MLlib vector, so that a sparse one is never made dense."""
-
-    def __init__(self, field: T.StructField, slots: list[Feature]) -> None:
-        if type(field.dataType).__name__ != "VectorUDT":
-            raise _incompatible(field, "vector")
-        size = 1 + max(feature.slot or 0 for feature in slots)
-        _check_layout(field, slots, size)
-        parts = F.unwrap_udt(F.col(quoted(field.name)))
-        self._indices, self._values = parts["indices"], parts["values"]
-        self._is_dense, self._is_sparse = parts["type"] == _DENSE, parts["type"] == _SPARSE
-        found = F.when(self._is_dense, F.size(self._values)).otherwise(parts["size"])
-        message = f"Column {field.name!r} had vectors of {size} values in training, but has one of another size."
-        self._check: Column | None = F.when(found != size, F.raise_error(F.lit(message)))
-
-    def slot(self, slot: int) -> Column:
-        stored = F.get(self._values, (F.array_position(self._indices, slot) - 1).cast("int"))
-        start: Any = F if self._check is None else self._check
-        self._check = None  # all the slots are read for every row, so one of them checks the size
-        return start.when(self._is_dense, F.get(self._values, slot)).when(
-            self._is_sparse, F.coalesce(stored, F.lit(0.0))
-        )
-
-
-def _check_layout(field: T.StructField, slots: list[Feature], size: int) -> None:
-    described = (field.metadata or {}).get("ml_attr", {})
-    fix = "Assemble it from the same columns, in the same order."
-    if described.get("num_attrs", size) != size:
-        raise SparkCartError(
-            f"Column {field.name!r} had vectors of {size} values in training, but has {described['num_attrs']}. {fix}"
-        )
-    names = {slot["idx"]: slot.get("name") for group in described.get("attrs", {}).values() for slot in group}
-    present = set(names.values())
-    for feature in slots:
-        if feature.name in present and names.get(feature.slot) != feature.name:
-            raise SparkCartError(
-                f"Slot {feature.slot} of column {field.name!r} was {feature.name!r} in training, "
-                f"but is {names.get(feature.slot)!r} here. {fix}"
-            )

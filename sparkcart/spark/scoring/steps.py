@@ -1,13 +1,15 @@
 """A middling tree as native expressions: constant tables, through which each row takes one step per projection.
 
 The code that Spark generates then grows with the tree's depth, where a CASE's grows with its leaves. A row's state
-is the next condition to ask, or `~leaf` once it has arrived. Its inputs are one array of doubles: NaN for a missing
-value, and for a level its entry in a condition's row of the table.
+is the next condition to ask, or `~leaf` once it has arrived. A step reads one double: null or NaN for a
+missing value, and for a level its entry in a condition's row of the table. A vector's numeric slots are read where
+they lie, so that a row pays only for those on its path. All other inputs are first gathered into one array.
 """
 
+from collections import Counter
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -17,9 +19,11 @@ from sparkcart.export.dialects import Spark
 from sparkcart.export.exact import digits, neighbours
 from sparkcart.export.sql_conditions import constant
 from sparkcart.export.value_sets import sides
+from sparkcart.spark.scoring.inputs import ScoredInputs
+from sparkcart.spark.scoring.vectors import slot_sql
 from sparkcart.tree import routing as r
+from sparkcart.tree.plain import Condition
 from sparkcart.tree.schema import Feature, Kind, Threshold
-from sparkcart.tree.tree import Condition, Tree
 
 # Past these, Python workers are quicker: Spark copies the tables into its plan at each step, and scans for a level.
 _MAX_STEPS = 40
@@ -31,51 +35,59 @@ _NAN = "double('nan')"
 _EPOCH = datetime(1970, 1, 1)
 
 
-class Steps(NamedTuple):
-    """The first four have an entry for each condition."""
+@dataclass
+class Steps:
+    """The tables. `place`, `cut`, `by_level` and `row` have an entry for each condition."""
 
-    place: list[int]  # of its column among the inputs
-    cut: list[float]
-    listed: list[bool]  # whether its row goes by level
-    row: list[int]  # where its row starts in `following`
-    following: list[int]  # a row is the states for [missing, low, high], or for [missing, unseen, each level...]
-    longest: int  # the most conditions that one row can be asked
+    vector: str | None  # the vector whose numeric slots are read in place, as `slot_sql` names it
+    gathered: list[int]  # the features in the array of other inputs
+    place: list[int] = field(default_factory=list)  # in that array; or `~slot`, in the vector
+    cut: list[float] = field(default_factory=list)
+    by_level: list[bool] = field(default_factory=list)
+    row: list[int] = field(default_factory=list)  # where its row starts in `following`
+    # A row is the states for [missing, low, high], or for [missing, unseen, each level...].
+    following: list[int] = field(default_factory=list)
+    longest: int = 0  # the most conditions that one row can be asked
 
 
-def plan_steps(tree: Tree) -> Steps | None:
+def plan_steps(inputs: ScoredInputs) -> Steps | None:
     """None if the tree is too large, or has a threshold that doubles cannot keep apart from its neighbours."""
-    columns = tree.structure.columns().tolist()
-    asked = (tree.structure.last - tree.structure.first).tolist()
+    tree = inputs.tree
+    numeric_slots = {column: name for column, name in inputs.vectors.items() if not tree.features[column].has_levels}
+    vector = max(inputs.vectors.values(), key=Counter(numeric_slots.values()).__getitem__) if numeric_slots else None
+    places = {column: ~(tree.features[column].slot or 0) for column, name in numeric_slots.items() if name == vector}
+    steps = Steps(vector, gathered=[column for column in inputs.sql if column not in places])
+    places |= {column: place for place, column in enumerate(steps.gathered)}
+
     widths = np.array([2 + len(feature.levels) if feature.has_levels else 3 for feature in tree.features])
     entries = widths[tree.conditions["column"][tree.conditions["role"] != r.RUNNER_UP]].sum()
-    levels = sum(len(tree.features[column].levels) for column in columns)
-    if entries * tree.depths[-1] > _MAX_ENTRIES_TIMES_STEPS or levels > _MAX_LEVELS or len(columns) > _MAX_INPUTS:
+    most_steps = min(_MAX_STEPS, _MAX_ENTRIES_TIMES_STEPS // max(entries, 1))
+    levels = sum(len(tree.features[column].levels) for column in places)
+    if tree.depths[-1] > most_steps or levels > _MAX_LEVELS or len(steps.gathered) > _MAX_INPUTS:
         return None
-    if not columns or not all(_is_steppable(tree.features[column]) for column in columns):
+    if not places or not all(_is_steppable(tree.features[column]) for column in places):
         return None
 
-    entering = np.where(tree.is_leaf, ~np.arange(len(tree)), np.cumsum(asked) - asked).tolist()
-    steps, before = Steps([], [], [], [], [], 0), [0] * len(tree)
+    condition_counts = (tree.structure.last - tree.structure.first).tolist()
+    entering = np.where(tree.is_leaf, ~np.arange(len(tree)), np.cumsum(condition_counts) - condition_counts).tolist()
+    steps_above = [0] * len(tree)
     for node in np.flatnonzero(~tree.is_leaf).tolist():
         split, left = tree.split(node), int(tree.left[node])
-        before[left] = before[left + 1] = before[node] + asked[node]
+        steps_above[left] = steps_above[left + 1] = steps_above[node] + condition_counts[node]
         for rank, condition in enumerate((split.primary, *split.surrogates), 1):
             cut = _as_double(condition.feature, condition.threshold) if condition.form == r.CUT else np.inf
             if cut is None:
                 return None
-            undecided = entering[node] + rank if rank < asked[node] else entering[left + split.default_side]
+            is_last = rank == condition_counts[node]
+            undecided = entering[left + split.default_side] if is_last else entering[node] + rank
             states = {r.LEFT: entering[left], r.RIGHT: entering[left + 1], r.UNDECIDED: undecided}
-            steps.place.append(columns.index(condition.column))
+            steps.place.append(places[condition.column])
             steps.cut.append(cut)
-            steps.listed.append(condition.feature.has_levels)
+            steps.by_level.append(condition.feature.has_levels)
             steps.row.append(len(steps.following))
             steps.following.extend(states[side] for side in _sides(condition))
-    longest = max(before)
-    return (
-        steps._replace(longest=longest)
-        if longest <= _MAX_STEPS and entries * longest <= _MAX_ENTRIES_TIMES_STEPS
-        else None
-    )
+    steps.longest = max(steps_above)
+    return steps if steps.longest <= most_steps else None
 
 
 def _is_steppable(feature: Feature) -> bool:
@@ -87,11 +99,11 @@ def _sides(condition: Condition) -> list[int]:
     if not condition.feature.has_levels:
         return [condition.missing_side, condition.low_side, 1 - condition.low_side]
     left, right, _ = sides(condition)
-    found = [
+    level_sides = [
         r.LEFT if left.members >> bit & 1 else r.RIGHT if right.members >> bit & 1 else r.UNDECIDED
         for bit in range(len(condition.feature.levels) + 1)
     ]
-    return [condition.missing_side, found[-1], *found[:-1]]
+    return [condition.missing_side, level_sides[-1], *level_sides[:-1]]
 
 
 def _as_double(feature: Feature, threshold: Threshold | None) -> float | None:
@@ -107,6 +119,7 @@ def _as_double(feature: Feature, threshold: Threshold | None) -> float | None:
 
 
 def _input(feature: Feature, name: str) -> str:
+    """SQL for the double that a step reads. `name` is SQL for the feature."""
     if feature.has_levels:
         levels = ", ".join(constant(Spark(), level) for level in feature.levels)
         value = f"nanvl({name}, NULL)" if feature.dtype in ("float", "double") else name
@@ -127,24 +140,33 @@ def own_method(expression: str) -> str:
     return f"greatest({expression}, {expression})"
 
 
-def with_stepped_leaf(df: DataFrame, tree: Tree, steps: Steps, names: dict[int, str], leaf: str) -> DataFrame:
-    """`names` are the plain names in `df` of the tree's inputs. Adds `leaf`."""
-    state, inputs, place, cut, listed, row, following = scratch = [f"{leaf}_{letter}" for letter in "sipclrf"]
+def with_stepped_leaf(df: DataFrame, inputs: ScoredInputs, steps: Steps) -> DataFrame:
+    """`df`, which has `inputs.columns`, with each row's leaf as the column `inputs.scratch`."""
+    leaf = inputs.scratch
+    scratch = [f"{leaf}_{word}" for word in ("state", "gathered", "place", "cut", "by_level", "row", "following")]
+    state, gathered, place, cut, by_level, row, following = scratch
+    doubles = [_input(inputs.tree.features[column], inputs.sql[column]) for column in steps.gathered]
     df = df.selectExpr(
         "*",
         f"0 AS {state}",
-        f"array({', '.join(_input(tree.features[column], name) for column, name in names.items())}) AS {inputs}",
+        f"array({', '.join(doubles)}) AS {gathered}",
         f"{_table(steps.place, 'int')} AS {place}",
         f"{_table(steps.cut, 'double')} AS {cut}",
-        f"{_table(steps.listed, 'boolean')} AS {listed}",
+        f"{_table(steps.by_level, 'boolean')} AS {by_level}",
         f"{_table(steps.row, 'int')} AS {row}",
         f"{_table(steps.following, 'int')} AS {following}",
     )
-    value = f"{inputs}[{place}[{state}]]"
-    entry = f"1 + int({value} > {cut}[{state}])"  # with no branch on the comparison, none is mispredicted
-    if any(steps.listed):
-        entry = f"if({listed}[{state}], int({value}), {entry})"
-    step = F.expr(own_method(f"if({state} < 0, {state}, {following}[{row}[{state}] + if(isnan({value}), 0, {entry})])"))
+    # Each `entry` is a position in the condition's row. With no branch on the comparison, none is mispredicted.
+    value = f"{gathered}[{place}[{state}]]"
+    entry = f"1 + int({value} > {cut}[{state}])"
+    if any(steps.by_level):
+        entry = f"if({by_level}[{state}], int({value}), {entry})"
+    entry = f"if(isnan({value}), 0, {entry})"
+    if steps.vector is not None:
+        slot_value = slot_sql(steps.vector, f"~{place}[{state}]")
+        slot_entry = f"coalesce(1 + int(nanvl({slot_value}, NULL) > {cut}[{state}]), 0)"
+        entry = f"if({place}[{state}] < 0, {slot_entry}, {entry})" if steps.gathered else slot_entry
+    step = F.expr(own_method(f"if({state} < 0, {state}, {following}[{row}[{state}] + {entry}])"))
     for _ in range(steps.longest):
         df = df.withColumn(state, step)
     # Spark would push a filter on the result down through every step, multiplying its size at each. It cannot

@@ -1,10 +1,9 @@
 """Adding a tree's outputs to a DataFrame, lazily.
 
-Spark finds the leaf by itself where that is quickest (`scoring_native`), and otherwise Python workers do
-(`scoring_arrow`), which can score any tree.
+Spark finds the leaf by itself where that is quickest (`native.py`), and otherwise Python workers do
+(`arrow.py`), which can score any tree.
 """
 
-import uuid
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,20 +87,23 @@ def _node_values(tree: Tree, source: str) -> pa.Array:
 def _with_outputs(df: DataFrame, tree: Tree, settings: Settings, outputs: dict[str, Output]) -> DataFrame:
     require_frame(df)
     check_names(df, outputs)
-    found = find_inputs(df, tree)
+    inputs = find_inputs(df, tree)
     if not outputs:
         return df
+    scratch = inputs.scratch
     values = {output.source: _node_values(tree, output.source) for output in outputs.values()}
-    scratch, strict = f"cart_{uuid.uuid4().hex[:8]}", settings.unseen_levels == "error"
-    strict = strict and any(tree.features[position].has_levels for position in found)
-    scored = None if strict else with_native_leaf(df, tree, found, scratch)
+    reads_levels = any(tree.features[position].has_levels for position in inputs.sql)
+    refuse_unseen = settings.unseen_levels == "error" and reads_levels
+    scored = None if refuse_unseen else with_native_leaf(df, inputs)
     if scored is not None:
         columns = {source: at_leaf(by_node, scratch) for source, by_node in values.items() if source != "leaf"}
         columns["leaf"] = F.col(scratch)
     else:
-        scored = df.select("*", scored_struct(tree, found, values, strict).alias(scratch))
+        scored = inputs.added_to(df, for_udf=True).select(
+            "*", scored_struct(inputs, values, refuse_unseen).alias(scratch)
+        )
         columns = {source: F.col(scratch)[source] for source in values}
         if "probability" in columns:
             columns["probability"] = array_to_vector(columns["probability"])
     added = [columns[output.source].alias(output.name, metadata=output.metadata or {}) for output in outputs.values()]
-    return scored.select("*", *added).drop(scratch)
+    return scored.select("*", *added).drop(scratch, *inputs.columns)

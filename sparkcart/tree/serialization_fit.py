@@ -1,0 +1,55 @@
+"""A whole fit as JSON: the grown tree, its pruning path and the summary."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from sparkcart.tree.fitted import Fitted, PruningPath, Summary
+from sparkcart.tree.serialization import read_record, read_tree, record_part, tree_part
+from sparkcart.tree.serialization_document import (
+    array_from_json,
+    array_to_json,
+    require,
+    typed_from_json,
+    typed_to_json,
+)
+from sparkcart.tree.tree import Tree
+
+_PATH_COLUMNS = {
+    "alpha": np.float64,
+    "leaves": np.int64,
+    "risk": np.float64,
+    "validation_risk": np.float64,
+    "standard_error": np.float64,
+}
+
+
+def fit_part(fitted: Fitted) -> dict[str, Any]:
+    summary = record_part(fitted.summary, phases=[asdict(phase) for phase in fitted.summary.phases])
+    return {
+        "grown": tree_part(fitted.grown),
+        "alpha": typed_to_json(fitted.alpha),
+        "path": {
+            name: array_to_json(np.asarray(getattr(fitted.path, name), kind)) for name, kind in _PATH_COLUMNS.items()
+        },
+        "summary": summary,
+    }
+
+
+def read_fit(part: dict[str, Any]) -> Fitted:
+    steps, alpha = len(part["path"]["alpha"]), typed_from_json(part["alpha"])
+    path = PruningPath(
+        **{name: array_from_json(part["path"], name, kind, steps) for name, kind in _PATH_COLUMNS.items()}
+    )
+    summary = read_record(Summary, part["summary"])
+    fitted = Fitted(read_tree(part["grown"], Tree), None if alpha is None else float(alpha), path, summary)
+    _check_fit(fitted)
+    return fitted
+
+
+def _check_fit(fitted: Fitted) -> None:
+    alphas, leaves = fitted.path.alpha, fitted.path.leaves
+    require(len(alphas) and (alphas[1:] >= alphas[:-1]).all() and alphas[0] >= 0, "the pruning path does not rise")
+    require(((leaves >= 1) & (leaves <= len(fitted.grown))).all(), "the pruning path does not fit the tree")
+    require(fitted.alpha is None or fitted.alpha >= 0, "alpha is not 0 or more")
