@@ -63,6 +63,6 @@ class Branching:
 
 
 def _test_cost(route: Route) -> tuple[bool, int]:
-    """A comparison with a missing value fails by itself, so the side without them least_nesting no test for them."""
+    """A comparison with a missing value fails by itself, so the side without them needs no test for them."""
     taken = route[-1].taken
     return taken.missing, taken.listed.bit_count()

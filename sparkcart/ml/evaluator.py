@@ -39,7 +39,7 @@ _PARAMS = {  # name -> default, meaning
 
 
 class CARTEvaluator(Evaluator, HasLabelCol, HasPredictionCol, HasProbabilityCol, HasWeightCol, MLReadable, MLWritable):
-    """ClassScores the output of a CART model's `transform`, whatever the type of its label.
+    """Scores the output of a CART model's `transform`, whatever the type of its label.
 
     Its params are `metricName`, `labelCol`, `predictionCol`, `probabilityCol`, `weightCol` and `frequencyCol`.
     """

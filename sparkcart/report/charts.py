@@ -70,21 +70,24 @@ def pruning_chart(fitted: Fitted) -> Chart:
 
 
 def gains_chart(tables: dict[str, pd.DataFrame], outcome: str) -> Chart:
-    """`tables` are gains tables by title, the main one last. Labels of both signs give the running mean instead."""
-    across = _share_axis("Share of rows, highest score first")
-    signed = any("total" in table and not (table["gain"] >= 0).all() for table in tables.values())
+    """`tables` are gains tables by title, the main one last.
+
+    A share of a total means nothing if some leaves' totals are negative, so the chart then shows the running mean.
+    """
+    shows_means = any("total" in table and not (table["gain"] >= 0).all() for table in tables.values())
+    styles = ("second", "main")[-len(tables) :]
     series = []
-    for style, (title, table) in zip(("second", "main")[-len(tables) :], tables.items()):
-        x, y = table["cumulativeShare"].to_numpy(), table["cumulativeMean" if signed else "cumulativeGain"].to_numpy()
+    for style, (title, table) in zip(styles, tables.items()):
+        x = table["cumulativeShare"].to_numpy()
+        y = table["cumulativeMean" if shows_means else "cumulativeGain"].to_numpy()
         x, y = x[np.isfinite(y)], y[np.isfinite(y)]
         if len(x):
-            kept = _thinned(x, 0)
-            series.append(Series(style, title, np.append(0, x[kept]), np.append(y[0] if signed else 0, y[kept])))
-    chance = np.full(2, series[-1].y[-1]) if signed else np.arange(2)
-    series.insert(0, Series("guide", "No model", np.arange(2), chance))
-    return Chart(
-        across, _axis_around(f"Mean {outcome}", series) if signed else _share_axis(f"Share of {outcome}"), series
-    )
+            kept, start = _thinned(x, 0), y[0] if shows_means else 0
+            series.append(Series(style, title, np.append(0, x[kept]), np.append(start, y[kept])))
+    without_model = np.full(2, series[-1].y[-1]) if shows_means else np.arange(2)
+    series.insert(0, Series("guide", "No model", np.arange(2), without_model))
+    y_axis = _axis_around(f"Mean {outcome}", series) if shows_means else _share_axis(f"Share of {outcome}")
+    return Chart(_share_axis("Share of rows, highest score first"), y_axis, series)
 
 
 def _thinned(along: np.ndarray, needed: int) -> np.ndarray:

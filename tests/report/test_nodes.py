@@ -49,10 +49,10 @@ def test_huge_rules_are_all_there_in_little_memory(monkeypatch):
 
 def test_text_written_on_demand_acts_like_ordinary_text(monkeypatch):
     tree = random_tree(2)
-    stored = nodes_table(tree)
+    eager = nodes_table(tree)
     monkeypatch.setattr(nodes_module, "_MAX_EAGER_NODES", 0)
     lazy = nodes_table(tree)
-    assert lazy.rule.dtype != stored.rule.dtype
+    assert lazy.rule.dtype != eager.rule.dtype
     uses = [
         lambda nodes: list(nodes[nodes.isLeaf].sort_values("count").rule),
         lambda nodes: nodes[["id", "rule"]].to_dict("records"),
@@ -74,7 +74,7 @@ def test_text_written_on_demand_acts_like_ordinary_text(monkeypatch):
         lambda nodes: list(pa.Table.from_pandas(nodes[["rule"]]).to_pandas().rule),
     ]
     for use in uses:
-        assert use(lazy) == use(stored)
+        assert use(lazy) == use(eager)
 
 
 def test_the_path_marks_the_chosen_subtree():
