@@ -58,10 +58,6 @@ class Dialect:
             f"WHEN {size} < {self.double(_ROUNDS_TO_INFINITY)} THEN CAST({column} AS REAL) ELSE {column} END"
         )
 
-    def is_float(self, column: str) -> str:
-        """Whether the column's type is the 32-bit float."""
-        return f"lower(typeof({column})) = 'float'"
-
     def is_nan(self, column: str) -> str:
         return f"isnan({column})"
 
@@ -139,9 +135,6 @@ class PostgreSQL(Dialect):
 
     def _finite_double(self, digits: str) -> str:
         return digits + "::float8"
-
-    def is_float(self, column: str) -> str:
-        return f"pg_typeof({column}) = 'real'::regtype"
 
     def is_nan(self, column: str) -> str:
         return f"{column} = 'NaN'::float8"

@@ -1,7 +1,8 @@
 """Fractional levels, such as 0.1, that are one number as a float and another as a double.
 
 A value matches a level if the two are equal as the narrower of their types. An export is written before the scored
-column's type is known, so it must allow for both.
+column's type is known, so it must allow for both: a double level is listed with its alias, and a float level is
+compared with the value rounded to a float or, where an engine cannot round, with the range that rounds to it.
 """
 
 import math
@@ -9,29 +10,20 @@ from functools import lru_cache
 
 import numpy as np
 
-from sparkcart.tree.schema import Feature
+from sparkcart.tree.levels import float_aliases
+from sparkcart.tree.schema import Feature, Level
 
 _PAST_LARGEST_FLOAT = 2.0**128  # where the next float would lie, if there were one
 
 
-def float_forms(feature: Feature) -> dict[int, float]:
-    """By position, what a float column holds in place of each double level that it cannot hold exactly.
-
-    If several levels round to one float, it stands for the level that equals it, or else for the first.
-    """
-    return _float_forms(feature.levels) if feature.dtype == "double" else {}
+def level_aliases(feature: Feature) -> dict[int, float]:
+    """By position, the other number that stands for a level of a double column, such as the float 0.1 for 0.1."""
+    return _aliases_by_position(feature.levels) if feature.dtype == "double" else {}
 
 
 @lru_cache(maxsize=256)  # every split on a column asks again
-def _float_forms(levels: tuple[float, ...]) -> dict[int, float]:
-    taken = set(levels)
-    forms = {}
-    for position, level in enumerate(levels):
-        form = _as_float(float(level))
-        if form not in taken:
-            taken.add(form)
-            forms[position] = form
-    return forms
+def _aliases_by_position(levels: tuple[Level, ...]) -> dict[int, float]:
+    return {position: alias for alias, position in float_aliases(levels).items()}
 
 
 def rounding_range(level: float) -> tuple[float, float]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.exact import digits, neighbours
-from sparkcart.export.float_levels import float_forms, rounding_range
+from sparkcart.export.float_levels import level_aliases, rounding_range
 from sparkcart.export.value_sets import Route, ValueSet, positions
 from sparkcart.export.words import threshold_text
 from sparkcart.tree.schema import Feature, Kind, Level, spelling
@@ -138,8 +138,8 @@ def _level_texts(feature: Feature, listed: list[int]) -> list[str]:
     for level in levels:
         if isinstance(level, int | Decimal) and len({float(level), *map(float, _adjacent_values(feature, level))}) < 3:
             _refuse_rounding(feature, str(level))
-    forms = float_forms(feature)  # an engine widens a float that is given for a double field
-    levels += [forms[position] for position in listed if position in forms]
+    aliases = level_aliases(feature)  # an engine widens a float that is given for a double field
+    levels += [aliases[position] for position in listed if position in aliases]
     return list(map(value_text, levels))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sparkcart.export.dialects import Dialect, Spark
 from sparkcart.export.exact import digits, neighbours
-from sparkcart.export.float_levels import float_forms, rounding_range
+from sparkcart.export.float_levels import level_aliases, rounding_range
 from sparkcart.export.value_sets import Route, ValueSet, positions
 from sparkcart.tree.schema import Feature, Kind, Level
 
@@ -51,7 +51,7 @@ class SqlConditions:
     def __init__(self, features: Sequence[Feature], dialect: Dialect, reads: Mapping[int, str]) -> None:
         """`reads` gives the SQL that reads each feature, by position."""
         self._features, self._dialect, self._reads = features, dialect, reads
-        self._float_forms = {column: float_forms(features[column]) for column in reads}
+        self._aliases = {column: level_aliases(features[column]) for column in reads}
         self._level_texts: dict[int, dict[int, str]] = {column: {} for column in reads}
 
     def takes_route(self, route: Route, known: Mapping[int, ValueSet]) -> Sql:
@@ -94,32 +94,26 @@ class SqlConditions:
         """A set that holds unseen levels is written as the negation of the list of levels outside it."""
         feature, read, dialect = self._features[column], self._reads[column], self._dialect
         listed, is_negated = positions(values.listed), values.has_unseen
-        one_of, each_of = (all_of, any_of) if is_negated else (any_of, all_of)
 
         if feature.dtype == "float" and not dialect.has_float_type:
-            operator = "NOT BETWEEN" if is_negated else "BETWEEN"
+            operator, joined = ("NOT BETWEEN", all_of) if is_negated else ("BETWEEN", any_of)
             ranges = (rounding_range(float(feature.levels[position])) for position in listed)
-            return one_of(
+            return joined(
                 Sql(f"{read} {operator} {dialect.double(low)} AND {dialect.double(high)}") for low, high in ranges
             )
 
         matched = dialect.rounded_to_float(read) if feature.dtype == "float" else read
-        test = self._list_test(matched, self._level_constants(column, listed), is_negated)
-        forms = self._float_forms[column]
-        if constants := [dialect.double(forms[position]) for position in listed if position in forms]:
-            float_tests = [self._list_test(read, constants, is_negated)]
-            if dialect.has_float_type:
-                float_tests.insert(0, Sql(f"NOT {dialect.is_float(read)}" if is_negated else dialect.is_float(read)))
-            test = one_of([test, each_of(float_tests)])
-        return test
+        return self._list_test(matched, self._level_constants(column, listed), is_negated)
 
     def _level_constants(self, column: int, listed: list[int]) -> list[str]:
-        """Each level is spelt once, however many splits list it."""
+        """The levels and their aliases. Each level is spelt once, however many splits list it."""
         texts, levels = self._level_texts[column], self._features[column].levels
         for position in listed:
             if position not in texts:
                 texts[position] = constant(self._dialect, levels[position])
-        return [texts[position] for position in listed]
+        aliases = self._aliases[column]
+        constants = [texts[position] for position in listed]
+        return constants + [self._dialect.double(aliases[position]) for position in listed if position in aliases]
 
     def _list_test(self, read: str, constants: list[str], is_negated: bool) -> Sql:
         if len(constants) == 1:

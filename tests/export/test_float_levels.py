@@ -33,7 +33,15 @@ def case(trained, scored, values=(*LEVELS, *WIDENED, *NEAR)):
     with np.errstate(over="ignore"):
         leaf_of = dict(zip(narrower(feature.levels).tolist(), [1, 1, 4, 3, 1, 4]))
         leaves = [leaf_of.get(value, 4) for value in np.array(rows["x"].to_pylist(), narrower).tolist()]
+    if narrower is np.float64:  # a float that was widened on its way into a double column still matches
+        widened_leaves = dict(zip(WIDENED, leaf_of.values()))
+        leaves = [widened_leaves.get(value, leaf) for value, leaf in zip(values, leaves)]
     return tree, rows, leaves
+
+
+def test_the_tree_itself(trained, scored):
+    tree, rows, leaves = case(trained, scored)
+    assert tree.leaves(rows).tolist() == leaves
 
 
 @pytest.mark.parametrize("dialect", ["spark", "duckdb", "postgresql"])
@@ -52,11 +60,11 @@ def test_rules(in_spark, trained, scored):
 def test_engines_that_widen_floats(in_duckdb, dialect, trained, scored):
     edges = [edge for level in WIDENED for edge in rounding_range(level)] if trained == "float" else []
     beyond = [math.nextafter(edge, toward) for edge in edges for toward in (-1, 1)]
-    tree, rows, leaves = case(trained, scored, [*LEVELS, *NEAR, *edges, *beyond])
+    tree, rows, leaves = case(trained, scored, [*LEVELS, *WIDENED, *NEAR, *edges, *beyond])
     translated = sqlglot.transpile(to_sql(tree, dialect, "leaf"), dialect, "duckdb")
     assert in_duckdb(pa.table({"x": rows["x"].cast(pa.float64())}), translated) == [leaves]
 
 
 def test_pmml(in_pmml, trained, scored):
-    tree, rows, leaves = case(trained, scored, [*LEVELS, *NEAR])
+    tree, rows, leaves = case(trained, scored)
     assert list(map(int, in_pmml(tree, rows)["leaf"])) == leaves
