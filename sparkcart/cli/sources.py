@@ -83,7 +83,8 @@ class JobInput:
             df = read_csv(files, needed, options)
         elif self.format == "json":
             files.read_head(files.uris[0], options.encoding or "utf-8")  # which refuses what is not text
-            df = _load(files, files.reader().format("json").options(mode="FAILFAST", encoding=options.encoding))
+            reader = files.reader().format("json").option("mode", "FAILFAST")
+            df = _load(files, reader.option("encoding", options.encoding) if options.encoding else reader)
             check_same_columns(df, files, needed, "json")
             df = _typed_json(df, needed.never_inferring([field.name for field in files.partitions]), options)
         else:

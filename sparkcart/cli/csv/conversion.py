@@ -61,7 +61,7 @@ def _iso(text: Column, form: str, order: str) -> Column:
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
     hour, clock, half, zone = parts[3:]
     if "name" in form:
-        month = F.array_position(F.array(*map(F.lit, MONTHS)), F.lower(F.substring(month, 1, 3))).cast("string")
+        month = F.find_in_set(F.lower(F.substring(month, 1, 3)), F.lit(",".join(MONTHS))).cast("string")
     if form in ("short year", "day, month name"):  # as POSIX has it, 69 to 99 are of the last century
         century = F.when(F.length(year) == 4, "").when(year >= "69", "19").otherwise("20")
         year = F.concat(century, year)
