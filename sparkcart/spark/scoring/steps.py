@@ -143,30 +143,32 @@ def own_method(expression: str) -> str:
 def with_stepped_leaf(df: DataFrame, inputs: ScoredInputs, steps: Steps) -> DataFrame:
     """`df`, which has `inputs.columns`, with each row's leaf as the column `inputs.scratch`."""
     leaf = inputs.scratch
-    scratch = [f"{leaf}_{word}" for word in ("state", "gathered", "place", "cut", "by_level", "row", "following")]
-    state, gathered, place, cut, by_level, row, following = scratch
-    doubles = [_input(inputs.tree.features[column], inputs.sql[column]) for column in steps.gathered]
-    df = df.selectExpr(
-        "*",
-        f"0 AS {state}",
-        f"array({', '.join(doubles)}) AS {gathered}",
-        f"{_table(steps.place, 'int')} AS {place}",
-        f"{_table(steps.cut, 'double')} AS {cut}",
-        f"{_table(steps.by_level, 'boolean')} AS {by_level}",
-        f"{_table(steps.row, 'int')} AS {row}",
-        f"{_table(steps.following, 'int')} AS {following}",
-    )
-    # Each `entry` is a position in the condition's row. With no branch on the comparison, none is mispredicted.
-    value = f"{gathered}[{place}[{state}]]"
-    entry = f"1 + int({value} > {cut}[{state}])"
-    if any(steps.by_level):
-        entry = f"if({by_level}[{state}], int({value}), {entry})"
-    entry = f"if(isnan({value}), 0, {entry})"
+    state, gathered = f"{leaf}_state", f"{leaf}_gathered"
+    scratch = {state: "0"}  # column -> its SQL
+
+    def look_up(table: str, dtype: str, index: str = state) -> str:
+        scratch[f"{leaf}_{table}"] = _table(getattr(steps, table), dtype)
+        return f"get({leaf}_{table}, {index})"  # quicker than [], which prepares an error under ANSI
+
+    place, cut = look_up("place", "int"), look_up("cut", "double")
+    has_levels = any(steps.by_level)
+    # An entry is a position in the condition's row. With no branch on the comparison, none is mispredicted.
+    entries = []
     if steps.vector is not None:
-        slot_value = slot_sql(steps.vector, f"~{place}[{state}]")
-        slot_entry = f"coalesce(1 + int(nanvl({slot_value}, NULL) > {cut}[{state}]), 0)"
-        entry = f"if({place}[{state}] < 0, {slot_entry}, {entry})" if steps.gathered else slot_entry
-    step = F.expr(own_method(f"if({state} < 0, {state}, {following}[{row}[{state}] + {entry}])"))
+        entries.append(f"coalesce(1 + int(nanvl({slot_sql(steps.vector, f'~{place}')}, NULL) > {cut}), 0)")
+    if steps.gathered:
+        doubles = [_input(inputs.tree.features[column], inputs.sql[column]) for column in steps.gathered]
+        scratch[gathered] = f"array({', '.join(doubles)})"
+        value = f"get({gathered}, {place})"
+        entry = f"1 + int({value} > {cut})"
+        if has_levels:
+            entry = f"if({look_up('by_level', 'boolean')}, int({value}), {entry})"
+        entries.append(f"if(isnan({value}), 0, {entry})")
+    entry = entries[0] if len(entries) == 1 else f"if({place} < 0, {entries[0]}, {entries[1]})"
+    row = look_up("row", "int") if has_levels else f"3 * {state}"
+    step = F.expr(own_method(f"if({state} < 0, {state}, {look_up('following', 'int', f'{row} + {entry}')})"))
+
+    df = df.selectExpr("*", *(f"{sql} AS {name}" for name, sql in scratch.items()))
     for _ in range(steps.longest):
         df = df.withColumn(state, step)
     # Spark would push a filter on the result down through every step, multiplying its size at each. It cannot
