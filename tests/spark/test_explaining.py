@@ -24,12 +24,12 @@ def test_spark_gives_the_kernels_values_and_leaves_the_rest(spark, monkeypatch, 
     assert result.schema["contributions"].metadata == {"comment": "Explains the probability of y = yes"}
 
     shapley, expected = explained(tree, rows)
-    names, found = [tree.features[column].name for column in shapley.columns], result.collect()
-    assert [row['big "n"'] for row in found] == rows['big "n"'].to_pylist()
-    assert np.array([[row.contributions[name] for name in names] for row in found]) == pytest.approx(expected)
-    totals = [row.baseline + sum(row.contributions.values()) for row in found]
+    names, scored_rows = [tree.features[column].name for column in shapley.columns], result.collect()
+    assert [row['big "n"'] for row in scored_rows] == rows['big "n"'].to_pylist()
+    assert np.array([[row.contributions[name] for name in names] for row in scored_rows]) == pytest.approx(expected)
+    totals = [row.baseline + sum(row.contributions.values()) for row in scored_rows]
     assert totals == pytest.approx(tree.predictProbability(rows)[:, 1])
-    assert all(names[strongest] in row.reasons[0] for row, strongest in zip(found, abs(expected).argmax(1)))
+    assert all(names[strongest] in row.reasons[0] for row, strongest in zip(scored_rows, abs(expected).argmax(1)))
 
 
 def test_one_leaf_gives_zeros_and_no_reasons(spark):

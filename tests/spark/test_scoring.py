@@ -66,15 +66,15 @@ def test_each_way_reaches_the_leaves_that_the_splits_spell(
     assert way_of(scored) == way
     assert scored.columns[: rows.num_columns] == rows.column_names
 
-    found = scored.select(scored.columns[rows.num_columns :]).collect()
+    outputs = scored.select(scored.columns[rows.num_columns :]).collect()
     leaves = [plain_leaf(tree, row) for row in rows.to_pylist()]
-    assert [row.leaf for row in found] == leaves
-    assert [row.prediction for row in found] == tree.predictions[leaves].tolist()
+    assert [row.leaf for row in outputs] == leaves
+    assert [row.prediction for row in outputs] == tree.predictions[leaves].tolist()
     if classes:
-        assert [row.probability for row in found] == [Vectors.dense(shares) for shares in tree.value[leaves]]
-        assert all(row.rawPrediction == row.probability for row in found)
+        assert [row.probability for row in outputs] == [Vectors.dense(shares) for shares in tree.value[leaves]]
+        assert all(row.rawPrediction == row.probability for row in outputs)
     else:
-        assert [row.spread for row in found] == tree.variance[leaves].tolist()
+        assert [row.spread for row in outputs] == tree.variance[leaves].tolist()
 
 
 @pytest.mark.parametrize(
@@ -110,6 +110,14 @@ def test_sizing_a_table_does_not_hide_a_later_cache_from_it(spark):
     plan = frame.cache()._jdf.queryExecution().optimizedPlan().toString()
     frame.unpersist()
     assert "InMemoryRelation" in plan
+
+
+def test_a_widened_float_matches_its_level_in_a_middling_tree(spark, monkeypatch):
+    allow_only(monkeypatch, "steps")
+    tree = random_tree(0, 1, columns=[(Feature("rate", Kind.NOMINAL, "double", (0.1, 0.2)), None, [], [])])
+    frame = spark.sql("SELECT double(rate) AS rate FROM VALUES (0.1F), (0.2F) AS t(rate)")
+    scored = made_model(tree, leafCol="leaf").transform(frame)
+    assert [row.leaf for row in scored.collect()] == [plain_leaf(tree, {"rate": rate}) for rate in (0.1, 0.2)]
 
 
 def test_decimal_levels_score_in_a_middling_tree(spark, tmp_path, monkeypatch):

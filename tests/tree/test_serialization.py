@@ -22,11 +22,11 @@ ODD_VALUES = [None, True, -1, 0, 1, 2, 3, 127, 2**31, 2**70, -0.5, 1e308, "", "n
 ODD_VALUES += [[], [[]], {}, {"decimal": "NaN"}, {"float": "nan"}, {"map": [[[], 1]]}, "2020-01-01T00:00+01:00"]
 
 
-def assert_same_tree(found, expected):
-    assert (repr(found.features), repr(found.target)) == (repr(expected.features), repr(expected.target))
-    assert repr(found.thresholds.tolist()) == repr(expected.thresholds.tolist())
+def assert_same_tree(loaded, expected):
+    assert (repr(loaded.features), repr(loaded.target)) == (repr(expected.features), repr(expected.target))
+    assert repr(loaded.thresholds.tolist()) == repr(expected.thresholds.tolist())
     for name in (*NODE_ARRAYS, "conditions", "levels"):
-        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), strict=True)
+        np.testing.assert_array_equal(getattr(loaded, name), getattr(expected, name), strict=True)
 
 
 def fitted_to_json(fitted):
@@ -71,10 +71,10 @@ def test_typed_values_come_back():
 
 def test_a_fit_comes_back_with_its_whole_tree():
     fitted = made_fit(random_tree(1), alpha=0.2)
-    found = fitted_from_json(fitted_to_json(fitted))
-    assert_same_tree(found.grown, fitted.grown)
-    assert (found.alpha, found.summary, len(found.tree)) == (0.2, fitted.summary, len(fitted.tree))
-    np.testing.assert_array_equal(found.path, fitted.path)
+    loaded = fitted_from_json(fitted_to_json(fitted))
+    assert_same_tree(loaded.grown, fitted.grown)
+    assert (loaded.alpha, loaded.summary, len(loaded.tree)) == (0.2, fitted.summary, len(fitted.tree))
+    np.testing.assert_array_equal(loaded.path, fitted.path)
 
 
 def test_a_deep_tree_needs_no_recursion():
@@ -135,10 +135,10 @@ def test_changed_bytes_never_give_another_tree():
         changed = text[:place] + random.bytes(random.integers(2)) + text[place + 1 :]
         for damaged in (changed, text[:place]):
             try:
-                found = Tree.fromJSON(damaged)
+                loaded = Tree.fromJSON(damaged)
             except SparkCartError:
                 continue
-            assert_same_tree(found, tree)
+            assert_same_tree(loaded, tree)
 
 
 def damage(content, random):

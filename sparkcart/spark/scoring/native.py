@@ -13,7 +13,6 @@ from sparkcart.export.sql import to_sql
 from sparkcart.spark import cluster
 from sparkcart.spark.scoring.inputs import ScoredInputs
 from sparkcart.spark.scoring.steps import own_method, plan_steps, with_stepped_leaf
-from sparkcart.tree.levels import float_aliases
 from sparkcart.tree.schema import Feature, Kind
 
 _MAX_CASE_SPLITS = 64
@@ -76,8 +75,6 @@ def _compares_as_trained(feature: Feature, dtype: str) -> bool:
     """Otherwise SQL's own coercions could round a value or a threshold, or miss a level."""
     if feature.kind is Kind.FLOAT:
         return not dtype.startswith("decimal")
-    if feature.dtype == "double":
-        return dtype == "double" and not float_aliases(feature.levels)
     if feature.dtype in _INTEGERS:
         return dtype in _INTEGERS[_INTEGERS.index(feature.dtype) :]
     return dtype == feature.dtype

@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 
 from sparkcart.export.dialects import Spark
 from sparkcart.export.exact import digits, neighbours
+from sparkcart.export.float_levels import level_aliases
 from sparkcart.export.sql_conditions import constant
 from sparkcart.export.value_sets import sides
 from sparkcart.spark.scoring.inputs import ScoredInputs
@@ -91,8 +92,10 @@ def plan_steps(inputs: ScoredInputs) -> Steps | None:
 
 
 def _is_steppable(feature: Feature) -> bool:
-    """Spark counts a wall clock's microseconds through a time zone, and finds a decimal only among its own type."""
-    return feature.dtype != "timestamp_ntz" and not (feature.has_levels and feature.dtype.startswith("decimal"))
+    if not feature.has_levels:
+        return feature.dtype != "timestamp_ntz"  # Spark counts a wall clock's microseconds through a time zone
+    # `array_position` finds a decimal only among its own type, and knows no aliases.
+    return not feature.dtype.startswith("decimal") and not level_aliases(feature)
 
 
 def _sides(condition: Condition) -> list[int]:
