@@ -2,8 +2,10 @@
 
 import math
 import re
-from datetime import datetime, timedelta
+import sys
+from datetime import date, datetime, timedelta
 from decimal import Decimal
+from typing import ClassVar
 
 from sparkcart.errors import SparkCartError, suggestion
 
@@ -12,11 +14,13 @@ _ROUNDS_TO_INFINITY = 2.0**128 - 2.0**103
 
 
 class Dialect:
-    """Standard SQL. Subclasses hold each engine's departures from it."""
+    """What most engines have in common. Subclasses hold each one's departures from it."""
 
     name: str
-    nan_is_greatest = True  # otherwise every comparison with NaN fails
+    nan_is_greatest: bool | None = True  # False if every comparison with NaN fails, and None if either may hold
     max_characters = math.inf
+    max_nesting = 24  # of CASEs; enough for any tree of under 2**25 leaves
+    exact_digits = math.inf  # the most that a constant with a decimal point is sure to keep
     has_float_type = True  # of 32 bits; an engine without one holds floats widened to doubles
     _double_type = "DOUBLE"
 
@@ -41,6 +45,13 @@ class Dialect:
     def exact(self, value: Decimal) -> str:
         return f"{value:f}"
 
+    def compare_double(self, column: str, operator: str, value: float) -> str:
+        """`operator` is `<=` or `>`, here and in the other comparisons."""
+        return f"{column} {operator} {self.double(value)}"
+
+    def compare_date(self, column: str, operator: str, value: date) -> str:
+        return f"{column} {operator} DATE '{value}'"
+
     def compare_timestamp(self, column: str, operator: str, value: datetime, was_zoned: bool) -> str:
         """Compares a zoned column by its time in UTC and a zoneless one by its clock, whatever the session's zone.
 
@@ -60,6 +71,9 @@ class Dialect:
 
     def is_nan(self, column: str) -> str:
         return f"isnan({column})"
+
+    def is_not_nan(self, column: str) -> str:
+        return f"NOT {self.is_nan(column)}"
 
     def slot(self, array: str, slot: int) -> str:
         return f"{array}[{slot + 1}]"
@@ -196,7 +210,54 @@ class BigQuery(Dialect):
         return f"{array}[OFFSET({slot})]"
 
 
-DIALECTS = {dialect.name: dialect for dialect in (Spark(), DuckDB(), PostgreSQL(), Snowflake(), BigQuery())}
+class Ansi(Dialect):
+    """Plain SQL that assumes as little as it can of the engine."""
+
+    name = "ansi"
+    nan_is_greatest = None
+    max_nesting = 10  # SQLite's parser runs out of stack not far beyond
+    exact_digits = 15  # SQLite reads such a constant as a double
+    has_float_type = False
+    _EXCLUDING_BOUND: ClassVar = {"<=": "<", ">": ">="}  # the same test, against the next value up
+
+    def comparable_name(self, name: str) -> bytes:
+        return name.encode().lower()[:63]  # SQLite ignores case, and PostgreSQL what lies past 63 bytes
+
+    def text(self, value: str) -> str:
+        if "\0" in value:
+            raise SparkCartError(f"Standard SQL cannot spell the NUL character in {value!r}. Remove it and refit.")
+        return super().text(value)
+
+    def double(self, value: float) -> str:
+        if math.isinf(value):
+            raise SparkCartError(
+                f"This tree has {value} as a level or a class, which standard SQL cannot spell. "
+                "Replace it and refit, or use the engine's own dialect."
+            )
+        digits = repr(value).upper()
+        return digits if "E" in digits else digits + "E0"  # without an exponent it would be a decimal
+
+    def compare_double(self, column: str, operator: str, value: float) -> str:
+        if value == -math.inf:
+            return super().compare_double(column, self._EXCLUDING_BOUND[operator], -sys.float_info.max)
+        return super().compare_double(column, operator, value)
+
+    def compare_date(self, column: str, operator: str, value: date) -> str:
+        # SQLite has no DATE constant and compares text. Against the next day, a date stored with 00:00:00 sorts right.
+        return f"{column} {self._EXCLUDING_BOUND[operator]} '{value + timedelta(days=1)}'"
+
+    def compare_timestamp(self, column: str, operator: str, value: datetime, was_zoned: bool) -> str:
+        # With all six decimals, this sorts right as text too, however many the stored times have.
+        return f"{column} {operator} '{value.isoformat(' ', 'microseconds')}+00:00'"
+
+    def is_nan(self, column: str) -> str:
+        return f"NOT ({self.is_not_nan(column)})"
+
+    def is_not_nan(self, column: str) -> str:
+        return f"-ABS({column}) <= 0"  # NaN fails this whether it sorts last or fails every comparison
+
+
+DIALECTS = {dialect.name: dialect for dialect in (Spark(), DuckDB(), PostgreSQL(), Snowflake(), BigQuery(), Ansi())}
 
 
 def dialect_named(name: str) -> Dialect:

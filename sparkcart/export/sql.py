@@ -1,5 +1,6 @@
 """Writes a tree as one SQL expression of nested CASEs, for `toSQL` and for scoring inside the JVM."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,7 +16,9 @@ from sparkcart.tree.structure import depth_slices
 from sparkcart.tree.tree import Tree
 
 _OUTPUTS = ("prediction", "probability", "leaf")
-_MAX_NESTING = 24  # enough for any tree of under 2**25 leaves
+_INDENT = "  "
+# Other marks can end a comment, or mean something to a program that passes SQL on: ${x}, %s, :name, ?, ; and quotes.
+_UNSAFE_IN_COMMENT = re.compile(r"[^\w .,=<>+/()-]|(?<=-)-")
 
 
 class _Subtree(NamedTuple):
@@ -23,7 +26,14 @@ class _Subtree(NamedTuple):
 
     node: int
     known: dict[int, ValueSet]  # by column, what the rows that reach it can hold
-    max_nesting: int
+    nesting: int  # how many CASEs it lies in
+
+
+class _Clause(NamedTuple):
+    """A piece of the expression."""
+
+    text: str
+    indents: int | None  # of the line that it starts; None if it carries on the line before
 
 
 def to_sql(
@@ -32,16 +42,21 @@ def to_sql(
     output: str = "prediction",
     of: Level | None = None,
     columns: Mapping[Any, str] | None = None,
+    compact: bool = False,
 ) -> str:
     """One expression that gives each row's prediction, leaf id, or probability of `of` (the positive class).
 
     `columns` maps a feature's name or position to the SQL that reads it, in place of its quoted name. That SQL is
     written as given, so bracket one that holds an operator. Columns must have the kind of type they had in training.
+    `compact` leaves out the line breaks, and the comment that says what the expression gives.
     """
     engine = dialect_named(dialect)
     results = _node_results(tree, output, of)
     reads, vectors = column_reads(tree, engine, _by_position(tree, columns or {}))
-    text = _case(tree, results, engine, SqlConditions(tree.features, engine, reads))
+    clauses = _case(tree, results, engine, SqlConditions(tree.features, engine, reads))
+    text = "" if compact else _readable(clauses, _comment(tree.target, output, of))
+    if compact or len(text) > engine.max_characters:
+        text = " ".join(clause.text for clause in clauses)
     if isinstance(engine, Spark):
         for vector, alias in vectors.items():
             text = engine.vector_parts(engine.identifier(vector), alias, text)
@@ -124,25 +139,49 @@ def _merge_equal_leaves(tree: Tree, results: np.ndarray) -> tuple[np.ndarray, np
     return is_constant, results
 
 
-def _case(tree: Tree, results: np.ndarray, engine: Dialect, conditions: SqlConditions) -> str:
+def _case(tree: Tree, results: np.ndarray, engine: Dialect, conditions: SqlConditions) -> list[_Clause]:
     is_constant, results = _merge_equal_leaves(tree, results)
     branching, constants = Branching(tree, is_constant), results.tolist()
 
-    parts: list[str] = []
-    pending: list[str | _Subtree] = [_Subtree(0, {}, _MAX_NESTING)]  # a stack, so the last is written first
+    clauses: list[_Clause] = []
+    pending: list[_Clause | _Subtree] = [_Subtree(0, {}, 0)]  # a stack, so the last is written first
     while pending:
         item = pending.pop()
-        if isinstance(item, str):
-            parts.append(item)
+        if isinstance(item, _Clause):
+            clauses.append(item)
         elif is_constant[item.node]:
-            parts.append(constant(engine, constants[item.node]))
+            clauses.append(_Clause(constant(engine, constants[item.node]), None))
         else:
-            parts.append("CASE")
-            pending.append("END")
-            for branch in reversed(list(branching.first_match_list(item.node, item.known, item.max_nesting))):
-                pending.append(_Subtree(branch.node, branch.after, item.max_nesting - 1))
+            indents = 2 * item.nesting
+            clauses.append(_Clause("CASE", indents))
+            pending.append(_Clause("END", indents))
+            branches = list(branching.first_match_list(item.node, item.known, engine.max_nesting - item.nesting))
+            for branch in reversed(branches):
+                pending.append(_Subtree(branch.node, branch.after, item.nesting + 1))
                 if branch.route:
-                    pending.append(f"WHEN {conditions.takes_route(branch.route, branch.before).text} THEN")
+                    condition = conditions.takes_route(branch.route, branch.before).text
+                    pending.append(_Clause(f"WHEN {condition} THEN", indents + 1))
                 else:
-                    pending.append("ELSE")
-    return " ".join(parts)
+                    pending.append(_Clause("ELSE", indents + 1))
+    return clauses
+
+
+def _readable(clauses: list[_Clause], comment: str) -> str:
+    """The comment lies inside the expression, where it cannot run into the text on either side."""
+    first, *rest = clauses
+    if not rest:
+        return f"({first.text} {comment})"
+    pieces = [f" {text}" if indents is None else f"\n{_INDENT * indents}{text}" for text, indents in rest]
+    return f"{first.text} {comment}{''.join(pieces)}"
+
+
+def _comment(target: Target, output: str, of: Level | None) -> str:
+    """What the expression gives."""
+    if output == "probability":
+        meaning = f"The probability that {target.name} = {target.class_name(_class_position(target, of))}"
+    elif output == "leaf":
+        meaning = f"The id of the leaf in the tree for {target.name}"
+    else:
+        meaning = f"The predicted {'value' if target.is_regression else 'class'} of {target.name}"
+    safe = _UNSAFE_IN_COMMENT.sub(lambda mark: f"<U+{ord(mark[0]):04X}>", meaning)
+    return f"/* {safe} */"

@@ -67,6 +67,7 @@ class SqlConditions:
     def is_in(self, column: int, values: ValueSet, may_be_missing: bool = True) -> Sql:
         """The condition that the column's value is in the set. Null and NaN are both missing."""
         feature, read = self._features[column], self._reads[column]
+        passes_nan: bool | None  # None if that depends on the engine
         if not values.members:
             tests, passes_nan = [FALSE], False
         elif values.has_every_value(feature):
@@ -86,8 +87,8 @@ class SqlConditions:
             if may_be_nan and not passes_nan:
                 alternatives.append(Sql(self._dialect.is_nan(read)))
             return any_of(alternatives)
-        if may_be_nan and passes_nan:
-            tests.append(Sql(f"NOT {self._dialect.is_nan(read)}"))
+        if may_be_nan and passes_nan is not False:
+            tests.append(Sql(self._dialect.is_not_nan(read)))
         return all_of(tests)
 
     def _level_test(self, column: int, values: ValueSet) -> Sql:
@@ -130,16 +131,17 @@ class SqlConditions:
         if feature.kind is Kind.TIMESTAMP:
             was_zoned = feature.dtype != "timestamp_ntz"
             return Sql(self._dialect.compare_timestamp(read, operator, threshold, was_zoned))
-        return Sql(f"{read} {operator} {self._threshold(feature, threshold)}")
-
-    def _threshold(self, feature: Feature, threshold: Any) -> str:
-        if feature.kind is Kind.FLOAT:
-            return self._dialect.double(float(threshold))
         if feature.kind is Kind.DATE:
-            return f"DATE '{threshold}'"
+            return Sql(self._dialect.compare_date(read, operator, threshold))
+        if feature.kind is Kind.FLOAT:
+            return Sql(self._dialect.compare_double(read, operator, float(threshold)))
+        return Sql(f"{read} {operator} {self._exact_threshold(feature, threshold)}")
+
+    def _exact_threshold(self, feature: Feature, threshold: Any) -> str:
         # A midpoint has one more decimal place than its column. Engines round where no type can hold both.
         whole_digits, _ = digits(feature)
-        if whole_digits - threshold.as_tuple().exponent > _MAX_DECIMAL_DIGITS:
+        _, threshold_digits, exponent = threshold.as_tuple()
+        if whole_digits - exponent > _MAX_DECIMAL_DIGITS or len(threshold_digits) > self._dialect.exact_digits:
             threshold, _ = neighbours(feature, threshold)
         return self._dialect.exact(threshold)
 

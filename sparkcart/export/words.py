@@ -1,6 +1,7 @@
 """Thresholds, conditions and predictions as people read them. The text is plain: escape it for a page."""
 
 import json
+import math
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -14,6 +15,8 @@ from sparkcart.tree.schema import Feature, Kind
 from sparkcart.tree.tree import Tree
 
 _MAX_LEVELS = 8  # named in one list; the rest are counted
+_FLOAT_NOISE = 2.0**-23  # relative to a midpoint
+_DOUBLE_NOISE = 1e-12  # many roundings' worth, since values either side of zero can be far larger than their midpoint
 
 
 def name_text(name: str) -> str:
@@ -51,11 +54,30 @@ def threshold_text(feature: Feature, threshold: Any) -> str:
         digits = f"{threshold:f}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     if isinstance(threshold, float):
-        # A midpoint's last digits are binary noise: that of 0.1 and 0.2 is 0.15000000000000002.
-        if feature.dtype == "float" and abs(threshold) < 2**22:
-            threshold = float(str(np.float32(threshold)))
-        return f"{threshold:.15g}"
+        return repr(_without_binary_noise(float(threshold), feature.dtype == "float")).removesuffix(".0")
     return str(threshold)
+
+
+def _without_binary_noise(midpoint: float, is_of_floats: bool) -> float:
+    """The number that a midpoint stands for: that of 0.1 and 0.2 is computed as 0.15000000000000002.
+
+    The noise comes from the rounding of the two values, so it is larger for 32-bit floats.
+    """
+
+    def rounded(digits: int) -> float:
+        return float(f"{midpoint:.{digits}g}")
+
+    if not abs(midpoint) < 1e13:  # rounding would reach the whole part
+        return midpoint
+    is_short = rounded(13) == midpoint
+    has_few_bits = (math.frexp(midpoint)[0] * 2**30).is_integer()  # as when floats were widened to doubles
+    if abs(midpoint) < 2**22 and (is_of_floats or (has_few_bits and not is_short)):
+        if math.isclose(rounded(6), midpoint, rel_tol=_FLOAT_NOISE):
+            return rounded(6)
+        return float(str(np.float32(midpoint)))
+    if is_short:
+        return midpoint
+    return rounded(9) if math.isclose(rounded(9), midpoint, rel_tol=_DOUBLE_NOISE) else rounded(15)
 
 
 def condition_text(condition: Condition) -> str:

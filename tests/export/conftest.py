@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import tempfile
 import time
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -43,6 +45,24 @@ def in_duckdb():
             database.execute("SET TimeZone = 'America/New_York'")
             database.register("t", numbered(rows))
             actual = database.execute(f"SELECT {', '.join(expressions)} FROM t ORDER BY row_number").fetchall()
+        return [list(column) for column in zip(*actual)]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def in_sqlite():
+    """SQLite has no types for dates, times or decimals, so it is given what `spell` makes of them."""
+
+    def run(rows, expressions, spell=str):
+        def cell(value):
+            return spell(value) if isinstance(value, date) else float(value) if isinstance(value, Decimal) else value
+
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.execute(f"CREATE TABLE t ({', '.join(map(quoted, rows.column_names))})")
+            values = [list(map(cell, row.values())) for row in rows.to_pylist()]
+            database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * rows.num_columns)})", values)
+            actual = database.execute(f"SELECT {', '.join(expressions)} FROM t ORDER BY rowid").fetchall()
         return [list(column) for column in zip(*actual)]
 
     return run

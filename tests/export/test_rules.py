@@ -7,8 +7,14 @@ import pytest
 import sqlglot
 
 from sparkcart.export import rules as rules_module
+from sparkcart.export.dot import to_dot
+from sparkcart.export.pmml import to_pmml
 from sparkcart.export.rules import NodeRules
+from sparkcart.export.sql import to_sql
 from sparkcart.export.words import condition_text, threshold_text
+from sparkcart.report.nodes import nodes_table
+from sparkcart.report.page import compact_html
+from sparkcart.report.text import debug_string
 from sparkcart.tree import routing as r
 from sparkcart.tree.schema import Feature, Kind
 from tests.export.trees import ALL_COLUMNS, shaped, staircase, stump, variety
@@ -83,7 +89,15 @@ def test_forgetting_paths_changes_nothing(monkeypatch):
     ("kind", "dtype", "threshold", "text"),
     [
         (Kind.FLOAT, "double", (0.1 + 0.2) / 2, "0.15"),
+        (Kind.FLOAT, "double", 9.780000000000001, "9.78"),
+        (Kind.FLOAT, "double", (-9.77 + 9.79) / 2, "0.01"),
         (Kind.FLOAT, "double", 1234567.5, "1234567.5"),
+        (Kind.FLOAT, "double", 1699999999999.5, "1699999999999.5"),
+        (Kind.FLOAT, "double", 1699999999999999.5, "1699999999999999.5"),
+        (Kind.FLOAT, "double", 0.9999999999995, "0.9999999999995"),
+        (Kind.FLOAT, "double", 1 / 3, "0.333333333333333"),
+        (Kind.FLOAT, "double", -np.inf, "-inf"),
+        (Kind.FLOAT, "float", 999999.5, "999999.5"),
         (Kind.FLOAT, "float", (float(np.float32(0.1)) + 0.25) / 2, "0.175"),
         (Kind.EXACT, "bigint", Decimal("9007199254740992.50"), "9007199254740992.5"),
         (Kind.EXACT, "bigint", Decimal("1E+2"), "100"),
@@ -94,6 +108,24 @@ def test_forgetting_paths_changes_nothing(monkeypatch):
 )
 def test_thresholds_read_as_people_write_them(kind, dtype, threshold, text):
     assert threshold_text(Feature("x", kind, dtype), threshold) == text
+
+
+@pytest.mark.parametrize(("dtype", "stored_as"), [("double", float), ("float", np.float32), ("double", np.float32)])
+def test_a_midpoint_of_prices_reads_as_their_decimal_midpoint(dtype, stored_as):
+    feature = Feature("x", Kind.FLOAT, dtype)
+    for cents in range(1, 30_000, 7):
+        low, high = Decimal(cents) / 100, Decimal(cents + 1 + cents % 3) / 100
+        midpoint = (float(stored_as(low)) + float(stored_as(high))) / 2
+        assert Decimal(threshold_text(feature, midpoint)) == (low + high) / 2
+
+
+def test_people_read_a_short_threshold_and_engines_an_exact_one():
+    tree = stump(Feature("x", Kind.FLOAT, "double"), 9.780000000000001)
+    nodes = nodes_table(tree)
+    for text in (nodes.description[1], nodes.branch[1], to_dot(tree), debug_string(tree), compact_html(tree)):
+        assert "= 9.78" in text and "9.780" not in text
+    for text in (nodes.rule[1], to_sql(tree), to_pmml(tree)):
+        assert "9.780000000000001" in text
 
 
 def test_levels_in_words():

@@ -175,14 +175,14 @@ def test_warehouse_constants_keep_their_type(feature, threshold, dialect, consta
 
 def test_only_needed_tests_are_written():
     tree = shaped([1, -1, 3, -1, -1], [X], [(0, 1.0, LEFT), (0, 2.0, LEFT)])
-    assert to_sql(stump(X, 1.5), output="leaf") == "CASE WHEN `x` <= 1.5D THEN 1 ELSE 2 END"
+    assert to_sql(stump(X, 1.5), output="leaf", compact=True) == "CASE WHEN `x` <= 1.5D THEN 1 ELSE 2 END"
     assert to_sql(tree, output="leaf").count("isnan") == 1
     assert "NULL" not in to_sql(tree, output="leaf")
 
 
 def test_leaves_with_one_result_merge():
     tree = random_tree(3)
-    assert to_sql(replace(tree, label=tree.label * 0)) == "'no'"
+    assert to_sql(replace(tree, label=tree.label * 0)) == "('no' /* The predicted class of y */)"
 
 
 def test_columns_can_be_read_another_way(in_duckdb):

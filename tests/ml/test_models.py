@@ -89,7 +89,7 @@ def test_a_model_describes_itself():
 
 def test_exports_and_reports_are_reached_from_the_model():
     model = made_model(bushy_tree(4))
-    assert model.toSQL("duckdb", "leaf").startswith('CASE WHEN "x')
+    assert model.toSQL("duckdb", "leaf", compact=True).startswith('CASE WHEN "x')
     assert "<TreeModel" in model.toPMML() and "digraph" in model.toDot() and "</html>" in model.report()
     assert "x" in model.toDebugString and "<" in model._repr_html_() and len(model.gains()) == 4
 

@@ -59,7 +59,7 @@ def _case(inputs: ScoredInputs) -> str | None:
     for position, dtype in inputs.dtypes.items():
         if tree.features[position].kind is Kind.FLOAT and dtype != "double":
             reads[position] = f"double({reads[position]})"
-    case = to_sql(tree, output="leaf", columns=reads)
+    case = to_sql(tree, output="leaf", columns=reads, compact=True)
     is_small = case.count(inputs.scratch) <= _MAX_CASE_READS and len(case) <= _MAX_CASE_CHARACTERS
     return own_method(case) if is_small else None
 
