@@ -77,7 +77,8 @@ def _without_binary_noise(midpoint: float, is_of_floats: bool) -> float:
         return float(str(np.float32(midpoint)))
     if is_short:
         return midpoint
-    return rounded(9) if math.isclose(rounded(9), midpoint, rel_tol=_DOUBLE_NOISE) else rounded(15)
+    noise = _DOUBLE_NOISE * min(abs(midpoint), 1e6)  # capped, so that a large number keeps its half
+    return rounded(9) if abs(rounded(9) - midpoint) <= noise else rounded(15)
 
 
 def condition_text(condition: Condition) -> str:

@@ -146,11 +146,11 @@ class CARTModel(Model, Saved):
 
         return evaluate(df, self.tree, self.settings)
 
-    def gains(self, df: DataFrame | None = None) -> "pd.DataFrame":
-        """The gains table by leaf, on `df` or else on the training rows."""
+    def gains(self, df: DataFrame | None = None, bins: int | None = None) -> "pd.DataFrame":
+        """The gains table on `df`, or else on the training rows: by leaf, or in `bins` equal bins of the score."""
         from sparkcart.spark.evaluation.figures import gains
 
-        return gains(df, self.tree, self.settings)
+        return gains(df, self.tree, self.settings, bins)
 
     def explain(self, df: DataFrame, **options: Any) -> DataFrame:
         """Adds `contributions`, `baseline` and `reasons`."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sparkcart.report.evaluation import figure
+from sparkcart.report.losses import pruning_loss
 from sparkcart.tree.fitted import Fitted
 
 _MAX_POINTS = 600
@@ -45,28 +46,26 @@ class Chart(NamedTuple):
 
 
 def pruning_chart(fitted: Fitted) -> Chart:
-    """Training and validation risk by the number of leaves, with the chosen subtree marked."""
-    path = fitted.path
+    """Training and validation loss by the number of leaves, with the chosen subtree marked."""
+    path, loss = fitted.path, pruning_loss(fitted)
     kept = _thinned(np.log(path.leaves), fitted.step)
-    series = [Series("second", "Training", path.leaves[kept], path.risk[kept])]
-    validated = kept[np.isfinite(path.validation_risk[kept])]
+    series = [Series("second", "Training", path.leaves[kept], loss.training[kept])]
+    validated = kept[np.isfinite(loss.validation[kept])]
     if len(validated):
-        leaves, risk = path.leaves[validated], path.validation_risk[validated]
-        error = np.nan_to_num(path.standard_error[validated])
+        leaves, risk = path.leaves[validated], loss.validation[validated]
+        error = np.nan_to_num(loss.standard_error[validated])
         # The band's outline runs out along its top and back along its bottom.
         band = np.concatenate([leaves, leaves[::-1]]), np.concatenate([risk + error, (risk - error)[::-1]])
         title = "Held out" if fitted.summary.pruning == "holdout" else "Validation"
         series = [Series("band", "± 1 standard error", *band), *series, Series("main", title, leaves, risk)]
     step = slice(fitted.step, fitted.step + 1)
-    height = np.where(np.isfinite(path.validation_risk[step]), path.validation_risk[step], path.risk[step])
+    height = np.where(np.isfinite(loss.validation[step]), loss.validation[step], loss.training[step])
     series.append(Series("chosen", "Chosen", path.leaves[step], height))
 
-    loss = "Expected cost" if fitted.summary.pruning_loss == "cost" else "Squared error of probabilities"
-    loss = "Mean squared error" if fitted.grown.target.is_regression else loss
     max_leaves = max(int(path.leaves.max()), 2)
     steps = (1, 2, 5) if max_leaves <= 1000 else (1,)
     ticks = {float(n): f"{n:,}" for power in range(8) for each in steps if (n := each * 10**power) <= max_leaves}
-    return Chart(Axis("Leaves", 1, max_leaves, ticks, logarithmic=True), _axis_around(loss, series), series)
+    return Chart(Axis("Leaves", 1, max_leaves, ticks, logarithmic=True), _axis_around(loss.name, series), series)
 
 
 def gains_chart(tables: dict[str, pd.DataFrame], outcome: str) -> Chart:

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sparkcart.report.losses import SQUARED_ERROR, cost_name
 from sparkcart.report.statistics import ClassCounts, GroupStatistics, ResidualSums
 from sparkcart.tree.schema import Target
 from sparkcart.tree.tree import Tree
 
-TITLES = {
-    "risk": "Risk",
-    "accuracy": "Accuracy",
+_TITLES = {  # in the order shown. The risk's title is its `riskName`.
     "auc": "AUC",
     "ks": "KS",
     "brier": "Brier score",
@@ -20,6 +19,7 @@ TITLES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
+    "accuracy": "Accuracy",
 }
 _LEAST_PROBABILITY = float(np.finfo(float).eps)  # keeps the log loss of a wrong pure leaf finite
 _CLASSES_PRINTED = 30
@@ -49,9 +49,8 @@ class Evaluation(dict[str, Any]):
 
     def figures(self) -> dict[str, str]:
         """Title -> figure, as text."""
-        shown = {title: figure(self[name]) for name, title in TITLES.items() if name in self}
-        if self["riskStandardError"] is not None:
-            shown["Risk"] += f" ± {figure(self['riskStandardError'], 2)}"
+        shown = {title: figure(self[name]) for name, title in _TITLES.items() if name in self}
+        shown[self["riskName"]] = figure_with_error(self["risk"], self["riskStandardError"])
         return shown
 
     def __repr__(self) -> str:
@@ -60,7 +59,9 @@ class Evaluation(dict[str, Any]):
             lines[0] += f", weighted by {self['weightCol']}"
         if self["rowsWithoutLabel"]:
             lines[0] += f" ({self['rowsWithoutLabel']:,} more have no label)"
-        lines += [f"  {title:<12} {text}" for title, text in self.figures().items()]
+        figures = self.figures()
+        width = max(map(len, figures))
+        lines += [f"  {title:<{width}}  {text}" for title, text in figures.items()]
         if "confusionMatrix" in self:
             lines.append(f"Positive class: {self['positiveClass']}")
             if self["unseenClasses"]:
@@ -78,6 +79,11 @@ def figure(number: float | None, digits: int = 4) -> str:
     if number is None or not math.isfinite(number):
         return "n/a"
     return f"{number:,.0f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:.{digits}g}"
+
+
+def figure_with_error(number: float | None, standard_error: float | None) -> str:
+    is_known = standard_error is not None and math.isfinite(standard_error)
+    return f"{figure(number)} ± {figure(standard_error, 2)}" if is_known else figure(number)
 
 
 class ClassScores(NamedTuple):
@@ -131,6 +137,7 @@ def evaluate_classification(counts: ClassCounts, scores: ClassScores, target: Ta
     return _evaluation(
         counts,
         risk=risk,
+        riskName=cost_name(target, has_priors=scores.priors is not None),
         riskStandardError=standard_error,
         accuracy=np.trace(confusion) / counts.weight.sum(),
         auc=_mean([by_class[position]["auc"] for position in ranked_classes]),
@@ -165,6 +172,7 @@ def evaluate_regression(sums: ResidualSums, predictions: np.ndarray) -> Evaluati
     return _evaluation(
         sums,
         risk=risk,
+        riskName=SQUARED_ERROR,
         riskStandardError=np.sqrt(np.maximum(spread, 0)) / weight,
         rmse=np.sqrt(risk),
         mae=sums.absolute_error.sum() / weight,

@@ -1,17 +1,19 @@
-"""The gains table: the leaves from the highest score down, beside what training saw in them."""
+"""The gains table, from the highest score down: by leaf, beside what training saw in each, or in equal bins."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
 from sparkcart.report.statistics import ClassCounts, GroupStatistics, ResidualSums, lacks_training_weights
+from sparkcart.tree.schema import Target
 from sparkcart.tree.tree import Tree
 
 
-class _LeafSums(NamedTuple):
-    """Each array is (leaves,), in the table's order."""
+class _GainSums(NamedTuple):
+    """Each array has an entry for each leaf or bin, in the table's order."""
 
     rows: np.ndarray
     weight: np.ndarray
@@ -29,27 +31,18 @@ class _LeafSums(NamedTuple):
 
 def gains_table(evaluated: GroupStatistics, training: GroupStatistics, tree: Tree, rules: NodeRules) -> pd.DataFrame:
     """From statistics by leaf. The order is the model's, so that new data cannot flatter the curve."""
-    target = tree.target
-    score = tree.value[:, target.positive or 0]
-    leaves = np.flatnonzero(tree.is_leaf)
-    leaves = leaves[np.lexsort((-tree.count[leaves], -score[leaves]))]
-
+    target, leaves = tree.target, ranked_leaves(tree)
     sums = _sum_by_leaf(evaluated, tree, leaves)
     training_sums = _sum_by_leaf(training, tree, leaves)
     by_rows = lacks_training_weights(evaluated, training)
     if by_rows:  # the tree records each leaf's rows, but its labels only with their weights
         training_sums = training_sums._replace(weight=training_sums.rows, outcome=np.full(len(leaves), np.nan))
 
-    running_sums = _LeafSums._make(np.cumsum(each) for each in sums)
-    cumulative = _measures(running_sums, sums, evaluated)
-    positive_class = {} if target.is_regression else {"positiveClass": target.class_name(target.positive or 0)}
     table = pd.DataFrame(
         {
             "leaf": leaves,
-            **positive_class,
-            "prediction" if target.is_regression else "probability": score[leaves],
-            **_measures(sums, sums, evaluated),
-            **{f"cumulative{name[0].upper()}{name[1:]}": values for name, values in cumulative.items()},
+            **_score_columns(target, _scores(tree)[leaves]),
+            **_outcome_columns(sums, evaluated),
             "trainingShare": training_sums.shares,
             "trainingMean" if target.is_regression else "trainingRate": training_sums.rates,
             "psi": _stability_terms(sums, training_sums),
@@ -62,7 +55,7 @@ def gains_table(evaluated: GroupStatistics, training: GroupStatistics, tree: Tre
     training_effect = 1.0 if by_rows or training.has_even_weights else design_effect
     sampling_variance = design_effect / sums.rows.sum() + training_effect / training_sums.rows.sum()
     table.attrs = {
-        **positive_class,
+        **_positive_class(target),
         "psi": float(table["psi"].sum()),
         "psiByChance": float((len(leaves) - 1) * sampling_variance),
         "rowsWithoutLabel": evaluated.rows_without_label,
@@ -70,7 +63,91 @@ def gains_table(evaluated: GroupStatistics, training: GroupStatistics, tree: Tre
     return table
 
 
-def _sum_by_leaf(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) -> _LeafSums:
+def binned_gains_table(evaluated: GroupStatistics, tree: Tree, bins: int) -> pd.DataFrame:
+    """The rows in bins of equal weight, or one bin for each row if there are fewer rows than `bins`.
+
+    Rows of one score have no order, so where they span several bins, each gets its proportion of their outcome.
+    """
+    leaves = ranked_leaves(tree)
+    sums = _sum_by_leaf(evaluated, tree, leaves)
+    is_reached = sums.weight > 0
+    scores = _scores(tree)[leaves]
+    falling_scores, score_rank = np.unique(-scores[is_reached], return_inverse=True)
+    falling_scores = -falling_scores
+
+    def running_sums(by_leaf: np.ndarray) -> np.ndarray:
+        return np.append(0, np.bincount(score_rank, by_leaf[is_reached]).cumsum())
+
+    rows = int(sums.rows.sum())
+    bins = min(bins, rows)
+    edge_shares = np.linspace(0, 1, bins + 1)
+    if evaluated.has_even_weights:
+        edge_shares = np.round(edge_shares * rows) / rows  # bins of whole rows
+    running_weight = running_sums(sums.weight)
+    edges = edge_shares * running_weight[-1]
+
+    def sums_to_edges(by_leaf: np.ndarray) -> np.ndarray:
+        return np.interp(edges, running_weight, running_sums(by_leaf))
+
+    binned = _GainSums(
+        rows=np.diff(sums_to_edges(sums.rows).round().astype(np.int64)),
+        weight=np.diff(edges),
+        squared_weight=np.diff(sums_to_edges(sums.squared_weight)),
+        outcome=np.diff(sums_to_edges(sums.outcome)),
+    )
+    margin = binned.weight * 1e-6  # an edge that falls between two scores must not, by rounding, reach into both
+    highest = falling_scores[np.searchsorted(running_weight, edges[:-1] + margin) - 1]
+    lowest = falling_scores[np.searchsorted(running_weight, edges[1:] - margin) - 1]
+    mean_scores = np.diff(sums_to_edges(sums.weight * scores)) / binned.weight
+    table = pd.DataFrame(
+        {
+            "bin": np.arange(1, bins + 1),
+            **_score_columns(tree.target, mean_scores.clip(lowest, highest)),
+            "highestScore": highest,
+            "lowestScore": lowest,
+            **_outcome_columns(binned, evaluated, whole_events=False),
+        }
+    )
+    table.attrs = {**_positive_class(tree.target), "rowsWithoutLabel": evaluated.rows_without_label}
+    return table
+
+
+def check_bins(bins: object) -> None:
+    if bins is not None and (isinstance(bins, bool) or not isinstance(bins, int | np.integer) or bins < 1):
+        raise SparkCartError(
+            f"bins is {bins!r}, but must be a whole number of 1 or more, such as 10 for deciles, or None for leaves."
+        )
+
+
+def ranked_leaves(tree: Tree) -> np.ndarray:
+    """By falling score; among equals the larger leaf comes first."""
+    leaves = np.flatnonzero(tree.is_leaf)
+    return leaves[np.lexsort((-tree.count[leaves], -_scores(tree)[leaves]))]
+
+
+def _scores(tree: Tree) -> np.ndarray:
+    return tree.value[:, tree.target.positive or 0]
+
+
+def _positive_class(target: Target) -> dict[str, str]:
+    return {} if target.is_regression else {"positiveClass": target.class_name(target.positive or 0)}
+
+
+def _score_columns(target: Target, scores: np.ndarray) -> dict[str, np.ndarray | str]:
+    return {**_positive_class(target), "prediction" if target.is_regression else "probability": scores}
+
+
+def _outcome_columns(sums: _GainSums, statistics: GroupStatistics, whole_events: bool = True) -> dict[str, np.ndarray]:
+    """Each line's own measures, then the cumulative ones."""
+    cumulative = _measures(_GainSums._make(np.cumsum(each) for each in sums), sums, statistics)
+    columns = _measures(sums, sums, statistics)
+    columns |= {f"cumulative{name[0].upper()}{name[1:]}": values for name, values in cumulative.items()}
+    if whole_events and "events" in columns and not statistics.is_weighted:
+        columns |= {name: columns[name].round().astype(np.int64) for name in ("events", "cumulativeEvents")}
+    return columns
+
+
+def _sum_by_leaf(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) -> _GainSums:
     if isinstance(statistics, ResidualSums):
         outcome = statistics.weight * tree.predictions[statistics.group] + statistics.error
     else:
@@ -80,7 +157,7 @@ def _sum_by_leaf(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) ->
     def by_leaf(cells: np.ndarray) -> np.ndarray:
         return np.bincount(statistics.group, cells, len(tree))[leaves]
 
-    return _LeafSums(
+    return _GainSums(
         rows=by_leaf(statistics.rows).round().astype(np.int64),
         weight=by_leaf(statistics.weight),
         squared_weight=by_leaf(statistics.squared_weight),
@@ -88,8 +165,8 @@ def _sum_by_leaf(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) ->
     )
 
 
-def _measures(sums: _LeafSums, whole: _LeafSums, statistics: GroupStatistics) -> dict[str, np.ndarray]:
-    """The columns that the table gives both for each leaf and cumulatively. `whole` adds up to the table."""
+def _measures(sums: _GainSums, whole: _GainSums, statistics: GroupStatistics) -> dict[str, np.ndarray]:
+    """The columns that the table gives both for each line and cumulatively. `whole` adds up to the table."""
     total_weight = whole.weight.sum()
     total_outcome = whole.outcome.sum() if whole.outcome.sum() > 0 else np.nan  # else a share of it means nothing
     outcome = sums.outcome * statistics.weight_unit
@@ -102,14 +179,14 @@ def _measures(sums: _LeafSums, whole: _LeafSums, statistics: GroupStatistics) ->
         columns["total"] = outcome
         columns["mean"] = sums.rates
     else:
-        columns["events"] = outcome if statistics.is_weighted else outcome.round().astype(np.int64)
+        columns["events"] = outcome
         columns["responseRate"] = sums.rates
     columns["gain"] = sums.outcome / total_outcome
     columns["lift"] = sums.rates / (total_outcome / total_weight)
     return columns
 
 
-def _stability_terms(sums: _LeafSums, training: _LeafSums) -> np.ndarray:
+def _stability_terms(sums: _GainSums, training: _GainSums) -> np.ndarray:
     """Each leaf's term of the population stability index.
 
     An empty leaf would make it infinite, so it is given half a row, or its expected share if that is less.
@@ -119,7 +196,7 @@ def _stability_terms(sums: _LeafSums, training: _LeafSums) -> np.ndarray:
     return (now - then) * np.log(np.divide(now, then, np.ones(len(now)), where=then > 0))
 
 
-def _design_effect(sums: _LeafSums) -> float:
+def _design_effect(sums: _GainSums) -> float:
     """How many times larger the weights make the index that sampling alone gives. It is 1 if they are not known.
 
     That index is the sum of variance / share over the leaves, which without weights is (leaves - 1) / rows.

@@ -66,6 +66,7 @@ class ResidualSums(GroupStatistics):
     error: np.ndarray  # w e
     absolute_error: np.ndarray  # w |e|
     squared_error: np.ndarray  # w e²
+    error_moment: np.ndarray  # w² e
     loss_moment: np.ndarray  # w² e²
     squared_loss_moment: np.ndarray  # w² e⁴
     lowest_label: np.ndarray
@@ -115,6 +116,7 @@ def training_statistics(tree: Tree, is_shrunk: bool, weight_col: str | None) -> 
     if tree.target.is_regression:
         weight = tree.weight[leaves] / weight_unit
         errors = (_means_before_shrinkage(tree) - tree.predictions)[leaves] if is_shrunk else np.zeros(len(leaves))
+        squared_error = weight * (tree.variance[leaves] + errors**2)
         unknown = np.full(len(leaves), np.nan)
         return ResidualSums(
             group=leaves,
@@ -125,8 +127,9 @@ def training_statistics(tree: Tree, is_shrunk: bool, weight_col: str | None) -> 
             weight_col=weight_col,
             error=weight * errors,
             absolute_error=unknown,
-            squared_error=weight * (tree.variance[leaves] + errors**2),
-            loss_moment=unknown,
+            squared_error=squared_error,
+            error_moment=weight * errors * row_weight,
+            loss_moment=squared_error * row_weight,
             squared_loss_moment=unknown,
             lowest_label=np.full(len(leaves), -np.inf),
             highest_label=np.full(len(leaves), np.inf),

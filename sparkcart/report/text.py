@@ -6,8 +6,11 @@ import numpy as np
 
 from sparkcart.export.rules import NodeRules
 from sparkcart.export.words import condition_text, counted, name_text, number_text, prediction_text
-from sparkcart.tree.fitted import Fitted
+from sparkcart.report.losses import pruning_loss
+from sparkcart.tree.fitted import Fitted, Summary
+from sparkcart.tree.plain import Condition
 from sparkcart.tree.routing import LEFT
+from sparkcart.tree.schema import Kind, spelling
 from sparkcart.tree.tree import Tree
 
 _MAX_INDENT = 40  # deeper nodes give their depth as a number, so the text grows only with the node count
@@ -15,6 +18,7 @@ _MAX_CLASSES = 6  # with more, a node names its likeliest few
 _LIKELIEST = 3
 _MAX_PATH_ROWS = 30
 _MAX_SPLITS = 200
+_TIE = 1e-6  # gains closer than this print alike
 
 
 def debug_string(tree: Tree) -> str:
@@ -50,6 +54,15 @@ def summary(fitted: Fitted) -> str:
         _time_section(fitted),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
+
+
+def suspect_code_advice(facts: Summary) -> list[str]:
+    """A sentence for each frequent value that lies far outside the rest of its column."""
+    return [
+        f"{name_text(name)} is {spelling(value)} in {100 * share:.3g}% of the rows, far from its other values. "
+        f"If that is a code for missing, set missingValues={{{name!r}: [{spelling(value)}]}}."
+        for name, (value, share) in getattr(facts, "suspect_codes", {}).items()
+    ]
 
 
 def _headline(tree: Tree) -> str:
@@ -96,6 +109,7 @@ def _data_section(fitted: Fitted) -> list[str]:
     if facts.rows_without_label:
         lines.append(f"  Left out {counted(facts.rows_without_label, 'row')} without a label")
     lines += [f"  Left out column {name_text(name)}: {reason}" for name, reason in facts.excluded_columns.items()]
+    lines += [f"  {advice}" for advice in suspect_code_advice(facts)]
     if facts.duplicate_share:
         lines.append(
             f"  About {100 * facts.duplicate_share:.3g}% of the rows are copies of another; "
@@ -126,19 +140,20 @@ def _pruning_section(fitted: Fitted) -> list[str]:
         "ccpAlpha": f"at the given alpha of {number_text(fitted.alpha or 0.0)}",
         "none": "none",
     }[facts.pruning]
-    loss = "squared error" if fitted.tree.target.is_regression else facts.pruning_loss
-    lines = [f"Pruning: {how}; loss: {loss}"]
+    loss = pruning_loss(fitted)
+    lines = [f"Pruning: {how}"]
     if facts.shrinkage > 0:
         lines[0] += f"; shrinkage: {number_text(facts.shrinkage)}"
+    lines.append(f"  {loss.name} of each subtree:")
 
     steps = len(path.alpha)
     shown = set(range(steps))
     if steps > _MAX_PATH_ROWS:  # small trees differ most, so the rows thin out as trees grow
         shown = set((steps - np.geomspace(1, steps, _MAX_PATH_ROWS - 5).round().astype(int)).tolist())
         shown |= set(range(max(chosen - 2, 0), min(chosen + 3, steps)))
-    columns = {"alpha": path.alpha, "leaves": path.leaves, "risk": path.risk}
+    columns = {"alpha": path.alpha, "leaves": path.leaves, "training": loss.training}
     if not np.isnan(path.validation_risk).all():
-        columns |= {"validation risk": path.validation_risk, "standard error": path.standard_error}
+        columns |= {"validation": loss.validation, "standard error": loss.standard_error}
     order = sorted(shown, reverse=True)
     cells = [[number_text(column[step]) for column in columns.values()] for step in order]
     header, *rows = _aligned([list(columns), *cells])
@@ -146,6 +161,8 @@ def _pruning_section(fitted: Fitted) -> list[str]:
     lines += [header, *rows]
     if len(shown) < steps:
         lines.append(f"  {len(shown)} of {steps:,} subtrees; pruningPath() has them all")
+    if loss.is_halved:
+        lines.append("  Alpha, and the risks in pruningPath(), are in Gini impurity, which is twice this score")
     return lines
 
 
@@ -164,7 +181,9 @@ def _splits_section(tree: Tree) -> list[str]:
         ]
         if split.runner_ups:
             lines.append("  Runner-ups:")
-            lines += [f"    gain {number_text(c.strength):<11} {condition_text(c)}" for c in split.runner_ups]
+            for runner_up in split.runner_ups:
+                lines.append(f"    gain {number_text(runner_up.strength):<11} {condition_text(runner_up)}")
+                lines += _why_it_lost(tree, node, runner_up)
         if split.surrogates:
             lines.append("  Surrogates:")
             lines += [
@@ -175,6 +194,18 @@ def _splits_section(tree: Tree) -> list[str]:
     if len(inner) > _MAX_SPLITS:
         lines += ["", f"{counted(len(inner) - _MAX_SPLITS, 'more split')}; nodes() has them all"]
     return lines
+
+
+def _why_it_lost(tree: Tree, node: int, runner_up: Condition) -> list[str]:
+    """A line for a runner-up that gains more than the node's split."""
+    if runner_up.strength <= tree.gain[node] * (1 + _TIE):
+        return []
+    if np.isinf(tree.alpha[node]):
+        return ["      It gains more, but this node's split was made by hand."]
+    if runner_up.feature.kind is Kind.NOMINAL:
+        levels = counted(len(runner_up.feature.levels), "level")
+        return [f"      It gains more, but less once guardManyLevels takes off what {levels} can gain by chance."]
+    return []
 
 
 def _time_section(fitted: Fitted) -> list[str]:

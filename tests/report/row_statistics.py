@@ -14,7 +14,7 @@ def row_statistics(tree, leaves, labels, weights=None):
         return ClassCounts(**common, label=label, unseen=unseen)
     y = np.asarray(labels, float)
     e = y - tree.predictions[leaves]
-    sums = {"error": w * e, "absolute_error": w * abs(e), "squared_error": w * e**2}
+    sums = {"error": w * e, "absolute_error": w * abs(e), "squared_error": w * e**2, "error_moment": w**2 * e}
     return ResidualSums(
         **common, **sums, loss_moment=(w * e) ** 2, squared_loss_moment=w**2 * e**4, lowest_label=y, highest_label=y
     )

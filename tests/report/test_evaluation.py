@@ -109,7 +109,9 @@ def test_an_evaluation_is_plain_json_and_prints(classes):
     tree = random_tree(1, classes=classes)
     actual = evaluated(tree, *sample(tree, 1200))
     assert json.loads(json.dumps(actual, allow_nan=False)) == actual == pickle.loads(pickle.dumps(actual))
-    assert str(actual).startswith(f"Fit on 1,200 rows, weighted by w\n  Risk         {actual.risk:.4g} ± ")
+    assert str(actual).startswith(f"Fit on 1,200 rows, weighted by w\n  {'AUC' if classes else 'RMSE'} ")
+    risk_name = "Error rate" if classes else "Mean squared error"
+    assert f"{risk_name} {actual.risk:.4g} ± " in " ".join(str(actual).split())
     assert hasattr(actual, "confusionMatrix") == bool(classes) != hasattr(actual, "rmse")
 
 

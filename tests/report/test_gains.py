@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
-from sparkcart.report.gains import gains_table
+from sparkcart.report.gains import binned_gains_table, check_bins, gains_table
 from sparkcart.report.statistics import training_statistics
 from tests.random_trees import random_tree
 from tests.report.row_statistics import row_statistics, sample
@@ -82,3 +83,49 @@ def test_regression_has_totals_and_means():
     expected = {"leaf": [2, 1], "mean": [6, 2], "gain": [0.75, 0.25], "lift": [1.5, 0.5], "trainingMean": [5, 1]}
     assert table[list(expected)].to_dict("list") == expected
     assert gains(tree, [1, 2], [-4.0, 1.0]).lift.isna().all()
+
+
+@pytest.mark.parametrize("classes", [("no", "yes"), ()])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_deciles_are_those_of_sorted_rows_that_share_their_ties_outcome(classes, is_weighted):
+    tree = random_tree(3, 14, classes)
+    tree = replace(tree, value=tree.value.round(1))  # so that leaves tie
+    leaves, labels, _ = sample(tree, 400)
+    copies = np.tile([1, 4], 200) if is_weighted else np.ones(400, int)
+    table = binned_gains_table(row_statistics(tree, leaves, labels, copies if is_weighted else None), tree, 10)
+
+    outcomes = np.array(labels) == "yes" if classes else labels
+    rows = pd.DataFrame({"score": tree.value[leaves, -1], "y": outcomes}).loc[np.repeat(range(400), copies)]
+    rows = rows.sort_values("score", ascending=False, ignore_index=True)
+    rows["y"] = rows.groupby("score").y.transform("mean")
+    deciles = rows.groupby(rows.index * 10 // len(rows))
+    score, amount, rate = ("probability", "events", "responseRate") if classes else ("prediction", "total", "mean")
+    assert (table.bin.tolist(), table.rows.sum()) == (list(range(1, 11)), 400)
+    assert list(table.share) == pytest.approx([0.1] * 10)
+    assert list(table[amount]) == pytest.approx(list(deciles.y.sum()))
+    assert list(table[rate]) == pytest.approx(list(deciles.y.mean()))
+    assert list(table[score]) == pytest.approx(list(deciles.score.mean()))
+    assert list(table.highestScore) == list(deciles.score.max())
+    assert list(table.lowestScore) == list(deciles.score.min())
+    assert list(table.cumulativeGain) == pytest.approx(list(deciles.y.sum().cumsum() / rows.y.sum()))
+
+
+def test_bins_hold_whole_rows_and_skip_empty_leaves():
+    tree = replace(random_tree(1, 2, ()), left=np.array([1, 3, -1, -1, -1]), value=np.arange(5.0)[:, None])
+    statistics = row_statistics(tree, [4, 4, 4, 2, 2, 2, 2], [3.0] * 3 + [1.0] * 4)
+    table = binned_gains_table(statistics, tree, 3)
+    assert (table.rows.tolist(), table.total.tolist()) == ([2, 3, 2], pytest.approx([6, 5, 2]))
+    table = binned_gains_table(statistics, tree, 10)
+    assert table.rows.tolist() == [1] * 7
+    assert table.highestScore.tolist() == table.lowestScore.tolist() == [4] * 3 + [2] * 4
+
+
+def test_a_single_leaf_has_no_lift_in_any_bin():
+    tree = random_tree(0, 0)
+    assert list(binned_gains_table(training_statistics(tree, False, None), tree, 4).lift) == pytest.approx([1] * 4)
+
+
+@pytest.mark.parametrize("bins", [0, -1, 2.5, True, "10"])
+def test_bins_must_be_a_count(bins):
+    with pytest.raises(SparkCartError, match="bins is"):
+        check_bins(bins)

@@ -129,7 +129,7 @@ def test_a_long_path_is_thinned_but_keeps_the_chosen_point():
     leaves = np.arange(50_000, 0, -1)
     path = PruningPath(np.arange(50_000.0), leaves, 1 / leaves, 1 / leaves + leaves * 1e-5, np.full(50_000, 0.01))
     *_, validation, chosen = pruning_chart(replace(made_fit(random_tree(0), 777.5), path=path)).series
-    assert (chosen.x, chosen.y) == (leaves[777], path.validation_risk[777])
+    assert (chosen.x, chosen.y) == (leaves[777], path.validation_risk[777] / 2)
     assert len(validation.x) < 700
     assert {1, leaves[777], 50_000} <= set(validation.x)
 

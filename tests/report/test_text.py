@@ -1,13 +1,16 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import date
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sparkcart.report.text import debug_string, summary
 from sparkcart.tree.fitted import Fitted, Phase, PruningPath, Summary
 from sparkcart.tree.schema import Feature, Kind, Target
 from tests.export.trees import staircase, stump, variety
+from tests.fits import fit_table
 from tests.random_trees import random_tree
 
 
@@ -78,3 +81,27 @@ def test_a_long_summary_says_what_it_leaves_out():
 def test_a_single_leaf_has_a_summary():
     text = summary(fitted(random_tree(0, 0, classes=()), steps=1))
     assert "1 node, 1 leaf, depth 0" in text and "Splits" not in text
+
+
+def test_the_summary_points_out_a_likely_missing_code():
+    fit = fitted(random_tree(1))
+    facts = SimpleNamespace(**asdict(fit.summary) | {"suspect_codes": {"debt": (-999.0, 0.213)}})
+    text = summary(replace(fit, summary=facts))
+    assert "debt is -999 in 21.3% of the rows" in text and "missingValues={'debt': [-999]}" in text
+
+
+def test_the_summary_says_why_a_larger_gain_lost():
+    random = np.random.default_rng(0)
+    x, noise = random.random((2, 600))
+    shop = [f"shop {number}" for number in random.integers(150, size=600)]
+    table = pd.DataFrame({"x": x, "noise": noise, "shop": shop, "label": random.random(600) < 0.3 + 0.35 * (x > 0.5)})
+
+    def notes(columns, **settings):
+        text = summary(fit_table(table, featuresCols=columns, maxDepth=1, pruning="none", **settings))
+        return [line for line in text.splitlines() if "gains more" in line]
+
+    (guarded,) = notes(["x", "shop"])
+    assert "guardManyLevels" in guarded and f"{len(set(shop))} levels" in guarded
+    assert notes(["x", "shop"], guardManyLevels=False) == []
+    (by_hand,) = notes(["x", "noise"], directives={"splits": [{"path": "", "feature": "noise", "threshold": 0.5}]})
+    assert "made by hand" in by_hand

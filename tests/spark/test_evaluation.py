@@ -1,11 +1,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
 
-from sparkcart import SparkCartError
+from sparkcart import CARTClassifier, SparkCartError
 from sparkcart.report.evaluation import evaluate_tree
 from tests.ml.made_models import bushy_tree, made_model
 from tests.random_trees import COLUMNS, random_rows, random_tree
@@ -82,3 +83,12 @@ def test_wide_integer_classes_stay_apart_beside_a_null(spark):
     model = made_model(replace(tree, target=replace(tree.target, dtype="bigint")))
     actual = model.evaluate(spark.createDataFrame([(2**53,), (2**53 + 1,), (2**53 + 1,), (None,)], "y bigint"))
     assert actual.byClass.rows.tolist() == [1, 2]
+
+
+def test_deciles_of_the_training_rows_need_no_table(spark):
+    df = spark.range(0, 600, 1, 1).selectExpr("id % 30 AS x", "pmod(hash(id), 30) < id % 30 AS label")
+    model = CARTClassifier(maxDepth=3, pruning="none").fit(df)
+    deciles = model.gains(df, bins=10)
+    assert deciles.rows.tolist() == [60] * 10
+    assert deciles.events.sum() == pytest.approx(df.where("label").count())
+    pd.testing.assert_frame_equal(model.gains(bins=10), deciles)

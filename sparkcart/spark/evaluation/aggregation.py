@@ -80,6 +80,7 @@ def sum_residuals(
         error=_WeightedSum(error, weight_power=1),
         absolute_error=_WeightedSum(F.abs(error), weight_power=1),
         squared_error=_WeightedSum(loss, weight_power=1),
+        error_moment=_WeightedSum(error, weight_power=2),
         loss_moment=_WeightedSum(loss, weight_power=2),
         squared_loss_moment=_WeightedSum(loss * loss, weight_power=2),
     )

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from sparkcart.export.rules import NodeRules
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
-from sparkcart.report.gains import gains_table
+from sparkcart.report.gains import binned_gains_table, check_bins, gains_table
 from sparkcart.report.page import report_html
 from sparkcart.report.statistics import GroupStatistics, training_statistics
 from sparkcart.settings import Settings
@@ -30,10 +30,13 @@ def evaluate(df: DataFrame, tree: Tree, settings: Settings) -> Evaluation:
     return evaluate_tree(_statistics_by_leaf(df, tree, settings), tree, has_priors(settings))
 
 
-def gains(df: DataFrame | None, tree: Tree, settings: Settings) -> pd.DataFrame:
+def gains(df: DataFrame | None, tree: Tree, settings: Settings, bins: int | None) -> pd.DataFrame:
+    check_bins(bins)
     training = _training_statistics(tree, settings)
     evaluated = training if df is None else _statistics_by_leaf(df, tree, settings)
-    return gains_table(evaluated, training, tree, NodeRules(tree))
+    if bins is None:
+        return gains_table(evaluated, training, tree, NodeRules(tree))
+    return binned_gains_table(evaluated, tree, bins)
 
 
 def report(df: DataFrame | None, fitted: Fitted, tree: Tree, settings: Settings) -> str:
