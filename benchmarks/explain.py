@@ -12,7 +12,7 @@ from benchmarks.tables import generate
 from sparkcart.report.page import report_html
 from sparkcart.report.reasons import reasons
 from sparkcart.report.shapley import Shapley
-from sparkcart.report.statistics import training_statistics
+from sparkcart.settings import RegressorSettings
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.prediction import scorer
 from sparkcart.tree.tables import read_columns
@@ -32,9 +32,7 @@ def run() -> list[tuple[str, str, str]]:
         what = f"explain's speed over shap's, {tree.is_leaf.sum():,} leaves"
         rows.append((what, f"{alone:.1f}x; {told:.1f}x with reasons", "1x or more"))
     large = _with_leaves(grown, 10_000)
-    seconds = _seconds(
-        lambda: report_html(large, large.tree, training_statistics(large.tree, False, None), None, False)
-    )
+    seconds = _seconds(lambda: report_html(large, large.tree, RegressorSettings(), {}))
     return [*rows, (f"report(), {large.tree.is_leaf.sum():,} leaves", f"{seconds:.2f} s", "under 5 s")]
 
 

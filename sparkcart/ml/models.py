@@ -158,8 +158,8 @@ class CARTModel(Model, Saved):
 
         return explain(df, self.tree, self.settings, **options)
 
-    def report(self, df: DataFrame | None = None) -> str:
-        """One self-contained HTML page. With `df`, it also shows how the tree does there."""
+    def report(self, df: DataFrame | dict[Any, DataFrame] | None = None) -> str:
+        """One self-contained HTML page. With `df`, or a dict of named samples, it shows how the tree does there."""
         from sparkcart.spark.evaluation.figures import report
 
         return report(df, self.fitted, self.tree, self.settings)

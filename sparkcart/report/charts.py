@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sparkcart.report.drawing import PALETTE
 from sparkcart.report.evaluation import figure
 from sparkcart.report.losses import pruning_loss
 from sparkcart.tree.fitted import Fitted
@@ -34,6 +36,7 @@ class Series(NamedTuple):
     title: str
     x: np.ndarray
     y: np.ndarray
+    colour: str | None = None  # in place of the style's own
 
 
 class Chart(NamedTuple):
@@ -68,21 +71,23 @@ def pruning_chart(fitted: Fitted) -> Chart:
     return Chart(Axis("Leaves", 1, max_leaves, ticks, logarithmic=True), _axis_around(loss.name, series), series)
 
 
-def gains_chart(tables: dict[str, pd.DataFrame], outcome: str) -> Chart:
-    """`tables` are gains tables by title, the main one last.
+def gains_chart(tables: dict[str, pd.DataFrame], outcome: str, starts_with_training: bool) -> Chart:
+    """`tables` are gains tables by title.
 
     A share of a total means nothing if some leaves' totals are negative, so the chart then shows the running mean.
     """
     shows_means = any("total" in table and not (table["gain"] >= 0).all() for table in tables.values())
-    styles = ("second", "main")[-len(tables) :]
+    colours = cycle(PALETTE)
     series = []
-    for style, (title, table) in zip(styles, tables.items()):
+    for position, (title, table) in enumerate(tables.items()):
+        is_backdrop = starts_with_training and position == 0 and len(tables) > 1
+        style, colour = ("second", None) if is_backdrop else ("main", next(colours))
         x = table["cumulativeShare"].to_numpy()
         y = table["cumulativeMean" if shows_means else "cumulativeGain"].to_numpy()
         x, y = x[np.isfinite(y)], y[np.isfinite(y)]
         if len(x):
             kept, start = _thinned(x, 0), y[0] if shows_means else 0
-            series.append(Series(style, title, np.append(0, x[kept]), np.append(start, y[kept])))
+            series.append(Series(style, title, np.append(0, x[kept]), np.append(start, y[kept]), colour))
     without_model = np.full(2, series[-1].y[-1]) if shows_means else np.arange(2)
     series.insert(0, Series("guide", "No model", np.arange(2), without_model))
     y_axis = _axis_around(f"Mean {outcome}", series) if shows_means else _share_axis(f"Share of {outcome}")

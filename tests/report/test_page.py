@@ -8,7 +8,7 @@ import pytest
 from sparkcart.export.rules import NodeRules
 from sparkcart.report.charts import pruning_chart
 from sparkcart.report.page import compact_html, report_html
-from sparkcart.report.statistics import training_statistics
+from sparkcart.settings import ClassifierSettings, RegressorSettings
 from sparkcart.tree.fitted import PruningPath
 from tests.ml.made_models import bushy_tree, made_fit
 from tests.random_trees import random_tree
@@ -18,9 +18,10 @@ from tests.report.trees import chain
 MARKUP = "</script></title><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'>\"{{7*7}}"
 
 
-def page_of(tree, with_rows=False):
-    new = row_statistics(tree, *sample(tree)) if with_rows else None
-    return report_html(made_fit(tree), tree, training_statistics(tree, False, None), new, False)
+def page_of(tree, with_rows=False, names=("Evaluated",), **settings):
+    tables = {name: row_statistics(tree, *sample(tree, seed=seed)[:2]) for seed, name in enumerate(names) if with_rows}
+    kind = RegressorSettings if tree.target.is_regression else ClassifierSettings
+    return report_html(made_fit(tree), tree, kind.parse(settings), tables)
 
 
 def marked_up():
@@ -73,14 +74,72 @@ def test_the_tree_folds_and_unfolds(show):
     page.click("#node-4 .card")
     assert page.inner_text("#detail").endswith(NodeRules(tree).branch(4))
     bar, part = (page.locator(f"#node-4 .bar{inner}").bounding_box()["width"] for inner in ("", " i:last-child"))
-    assert part / bar == pytest.approx(tree.value[4, 1], abs=0.01)
+    assert part / bar == pytest.approx(tree.value[4, 1] / tree.value[:, 1].max(), abs=0.01)
+
+
+def test_with_two_classes_every_box_has_its_id_and_the_events_rate(show):
+    tree = random_tree(1, 31)
+    tree = replace(tree, value=tree.value[:, ::-1])  # as priors might leave them; the rate is still training's
+    page = show(page_of(tree))
+    boxes = dict(zip(*(page.locator(f".node .{part}").all_inner_texts() for part in ("id", "figure"))))
+    assert boxes == {f"#{node}": f"{tree.totals[node, 1] / tree.weight[node]:.1%}" for node in range(63)}
+
+
+FAULTS_OF_LAYOUT = """() => {
+  const width = document.documentElement.clientWidth, faults = [];
+  const boxes = [...document.querySelectorAll(".card")].map((card) => card.getBoundingClientRect());
+  for (const each of document.querySelectorAll(".card, .card .branch, #window, .scrolls, table")) {
+    const { left, right } = each.getBoundingClientRect();
+    const overflows = each.scrollWidth > each.clientWidth + 1 || each.scrollHeight > each.clientHeight + 1;
+    if (left < 0 || right > width + 1 || overflows) faults.push(`clipped: ${each.id || each.className}`);
+  }
+  const overlap = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+  if (boxes.some((a, i) => boxes.slice(i + 1).some((b) => overlap(a, b)))) faults.push("boxes overlap");
+  return faults;
+}"""
+
+
+def with_long_names(tree):
+    features = tuple(replace(feature, name=f"{feature.name} {'of the applicant ' * 5}.") for feature in tree.features)
+    return replace(tree, features=features)
+
+
+@pytest.mark.parametrize(
+    ("tree", "on_paper"),
+    [
+        (with_long_names(random_tree(1, 3)), "diagram"),
+        (bushy_tree(12), "diagram"),
+        (bushy_tree(32), "outline"),
+        (with_long_names(chain(31, 3)), "outline"),
+    ],
+    ids=["long rules", "small", "bushy", "deep"],
+)
+def test_a_tree_of_up_to_32_leaves_is_whole_on_screen_and_on_paper(show, tree, on_paper):
+    page = show(page_of(tree, with_rows=True, names=["test", "2023", "2024", "2025"]))
+    assert drawn(page) == list(range(len(tree)))
+    assert page.evaluate(FAULTS_OF_LAYOUT) == []
+
+    page.set_viewport_size({"width": 703, "height": 1030})  # A4 within its margins
+    page.emulate_media(media="print")
+    page.wait_for_selector(f"#canvas.{on_paper}")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert drawn(page) == list(range(len(tree)))
+    assert page.evaluate(FAULTS_OF_LAYOUT) == []
+    assert page.locator("#rules tbody tr:visible").count() == tree.is_leaf.sum()
+
+
+def test_the_outline_folds_as_the_diagram_does(show):
+    page = show(page_of(bushy_tree(4)))
+    page.click("#layout")
+    page.click(".outline #node-1 .toggle")
+    assert drawn(page) == [0, 1, 2, 5, 6]
 
 
 def test_a_large_tree_draws_little_and_any_leaf_can_be_found(show):
     tree = bushy_tree(10_000)
     page = show(page_of(tree))
     assert len(drawn(page)) < 30
-    assert page.inner_text("#listed") == "Showing 25 of 10,000."
+    assert page.inner_text("#listed") == "Showing 32 of 10,000."
     page.fill("#search", NodeRules(tree).words(19_998))
     page.click("#rules tr:not([hidden]) a")
     assert page.inner_text("#detail").startswith("Node 19998 ")
@@ -92,14 +151,14 @@ def test_rules_can_be_listed_by_size(show):
     page = show(page_of(tree))
     page.select_option("#order", "rows")
     listed = [int(leaf) for leaf in page.locator("#rules tr:not([hidden]) a").all_inner_texts()]
-    assert tree.count[listed].tolist() == sorted(tree.count[tree.is_leaf], reverse=True)[:25]
+    assert tree.count[listed].tolist() == sorted(tree.count[tree.is_leaf], reverse=True)[:32]
 
 
 def test_markup_in_names_stays_text(show):
-    page = show(page_of(marked_up(), with_rows=True))
+    page = show(page_of(marked_up(), with_rows=True, names=[MARKUP], monotone={MARKUP: 1}))
     page.click("#node-1 .card")
     assert page.title() == f"Decision tree for {MARKUP}"
-    for part in ("#detail", "#importances", "#confusion", "#rules tbody", "#canvas"):
+    for part in ("#detail", "#importances", "#confusion", "#rules tbody", "#canvas", "#fit", "#samples", "#provenance"):
         assert MARKUP in page.text_content(part)
     assert page.evaluate("[window.ran ?? 0, document.images.length, document.scripts.length]") == [0, 0, 2]
 

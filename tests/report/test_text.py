@@ -93,8 +93,11 @@ def test_the_summary_points_out_a_likely_missing_code():
 def test_the_summary_says_why_a_larger_gain_lost():
     random = np.random.default_rng(0)
     x, noise = random.random((2, 600))
-    shop = [f"shop {number}" for number in random.integers(150, size=600)]
-    table = pd.DataFrame({"x": x, "noise": noise, "shop": shop, "label": random.random(600) < 0.3 + 0.35 * (x > 0.5)})
+    label = (x > 0.5) ^ (random.random(600) < 0.22)
+    # A shop tells a little less than x does, but its many levels fit the noise as well.
+    shop_numbers = 2 * random.integers(50, size=600) + (label ^ (random.random(600) < 0.24))
+    shop = [f"shop {number}" for number in shop_numbers]
+    table = pd.DataFrame({"x": x, "noise": noise, "shop": shop, "label": label})
 
     def notes(columns, **settings):
         text = summary(fit_table(table, featuresCols=columns, maxDepth=1, pruning="none", **settings))

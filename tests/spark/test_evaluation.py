@@ -54,7 +54,7 @@ def test_a_report_reads_the_table_once_and_needs_no_weights(spark):
 
     df = spark.range(0, 500, 1, 1).select(F.rand(1).alias("x0"), (F.col("id") % 2).alias("label"))
     page = made_model(bushy_tree(8, 1), weightCol="w").report(df.mapInArrow(counted, df.schema))
-    assert "Fit on 500 evaluated rows" in page
+    assert "Evaluated<small>500 rows" in page
     assert reads.value == 500
 
 
@@ -92,3 +92,14 @@ def test_deciles_of_the_training_rows_need_no_table(spark):
     assert deciles.rows.tolist() == [60] * 10
     assert deciles.events.sum() == pytest.approx(df.where("label").count())
     pd.testing.assert_frame_equal(model.gains(bins=10), deciles)
+
+
+def test_a_report_names_each_sample_and_the_one_at_fault(spark):
+    df = spark.range(0, 50, 1, 1).selectExpr("id / 50 AS x0", "id % 2 AS label")
+    model = made_model(bushy_tree(4, 1))
+    page = model.report({"test": df, 2025: df.limit(20)})
+    assert page.index("test<small>50 rows") < page.index("2025<small>20 rows")
+    with pytest.raises(SparkCartError, match=r"In the sample 'new': .*label"):
+        model.report({"new": df.drop("label")})
+    with pytest.raises(SparkCartError, match="both named '2025'"):
+        model.report({2025: df, "2025": df})

@@ -73,13 +73,15 @@ def test_even_weights_compare_as_no_weights(loans):
 def test_the_report_sets_no_weighted_figure_beside_an_unweighted_one(loans):
     model = fit(loans, weightCol="w")
     weighted, unweighted = model.report(loans), model.report(loans.drop("w"))
-    assert "training 0." in section_text(weighted, "fit") and "Training rate" in section_text(weighted, "rules")
-    assert "training 0." not in section_text(unweighted, "fit") and "Training rate" not in unweighted
-    assert "(PSI)0.000" in section_text(unweighted, "fit")
+    assert "Training" in section_text(weighted, "fit") and "expected" in section_text(weighted, "fit")
+    assert "unweighted" in section_text(unweighted, "fit") and "expected" not in section_text(unweighted, "fit")
+    assert "Share of rows" in section_text(unweighted, "samples") and "within chance" in section_text(unweighted, "fit")
     for page, curves in ((weighted, 3), (unweighted, 2)):
         document = lxml.html.fromstring(page)
         assert len(document.xpath("//*[@id='gains']/polyline")) == curves
-        assert len({len(row) for row in document.xpath("//*[@id='rules']//tr")}) == 1
+        assert len(document.xpath("//*[@id='fit']//tr")) == curves
+        for rows in ("//*[@id='rules']//tr", "//*[@id='samples']//tr[not(@class)]"):
+            assert len({len(row) for row in document.xpath(rows)}) == 1
 
 
 @pytest.mark.parametrize("estimator", [CARTClassifier, CARTRegressor])
@@ -104,5 +106,6 @@ def test_the_scale_of_the_weights_changes_no_figure(loans, estimator):
         scaled_gains[gains.columns.intersection(AMOUNTS)] /= scale
         pd.testing.assert_frame_equal(scaled_gains, gains)
     scaled_page = model.report(scaled)
-    for section in ("fit", "rules"):
-        assert section_text(scaled_page, section) == section_text(page, section)
+    assert section_text(scaled_page, "fit") == section_text(page, "fit")
+    intervals = "//*[@class='interval']//text()"
+    assert lxml.html.fromstring(scaled_page).xpath(intervals) == lxml.html.fromstring(page).xpath(intervals)

@@ -2,13 +2,16 @@
 
 import logging
 import uuid
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
 from sparkcart.report.gains import binned_gains_table, check_bins, gains_table
@@ -32,20 +35,34 @@ def evaluate(df: DataFrame, tree: Tree, settings: Settings) -> Evaluation:
 
 def gains(df: DataFrame | None, tree: Tree, settings: Settings, bins: int | None) -> pd.DataFrame:
     check_bins(bins)
-    training = _training_statistics(tree, settings)
+    training = training_statistics(tree, is_shrunk=settings.shrinkage != 0, weight_col=settings.weight_col)
     evaluated = training if df is None else _statistics_by_leaf(df, tree, settings)
     if bins is None:
         return gains_table(evaluated, training, tree, NodeRules(tree))
     return binned_gains_table(evaluated, tree, bins)
 
 
-def report(df: DataFrame | None, fitted: Fitted, tree: Tree, settings: Settings) -> str:
-    evaluated = None if df is None else _statistics_by_leaf(df, tree, settings)
-    return report_html(fitted, tree, _training_statistics(tree, settings), evaluated, has_priors(settings))
+def report(df: DataFrame | Mapping[Any, DataFrame] | None, fitted: Fitted, tree: Tree, settings: Settings) -> str:
+    if isinstance(df, Mapping):
+        tables = _statistics_by_sample(df, tree, settings)
+    else:
+        tables = {} if df is None else {"Evaluated": _statistics_by_leaf(df, tree, settings)}
+    return report_html(fitted, tree, settings, tables)
 
 
-def _training_statistics(tree: Tree, settings: Settings) -> GroupStatistics:
-    return training_statistics(tree, is_shrunk=settings.shrinkage != 0, weight_col=settings.weight_col)
+def _statistics_by_sample(
+    samples: Mapping[Any, DataFrame], tree: Tree, settings: Settings
+) -> dict[str, GroupStatistics]:
+    tables: dict[str, GroupStatistics] = {}
+    for key, df in samples.items():
+        name = str(key)
+        if name in tables:
+            raise SparkCartError(f"Two samples are both named {name!r}. Give each a name of its own.")
+        try:
+            tables[name] = _statistics_by_leaf(df, tree, settings)
+        except SparkCartError as error:
+            raise SparkCartError(f"In the sample {name!r}: {error}") from None
+    return tables
 
 
 def _statistics_by_leaf(df: DataFrame, tree: Tree, settings: Settings) -> GroupStatistics:
