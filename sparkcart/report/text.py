@@ -8,9 +8,8 @@ from sparkcart.export.rules import NodeRules
 from sparkcart.export.words import condition_text, counted, name_text, number_text, prediction_text
 from sparkcart.report.losses import pruning_loss
 from sparkcart.tree.fitted import Fitted, Summary
-from sparkcart.tree.plain import Condition
 from sparkcart.tree.routing import LEFT
-from sparkcart.tree.schema import Kind, spelling
+from sparkcart.tree.schema import Feature, Kind, spelling
 from sparkcart.tree.tree import Tree
 
 _MAX_INDENT = 40  # deeper nodes give their depth as a number, so the text grows only with the node count
@@ -179,11 +178,15 @@ def _splits_section(tree: Tree) -> list[str]:
             f"  Left:  {left}) {rules.branch(left)}: {_node_outcome(tree, left)}",
             f"  Right: {left + 1}) {rules.branch(left + 1)}: {_node_outcome(tree, left + 1)}",
         ]
+        is_by_hand = np.isinf(tree.alpha[node])
+        if is_by_hand:
+            lines.append("  This split was made by hand, so another may gain more.")
         if split.runner_ups:
             lines.append("  Runner-ups:")
             for runner_up in split.runner_ups:
                 lines.append(f"    gain {number_text(runner_up.strength):<11} {condition_text(runner_up)}")
-                lines += _why_it_lost(tree, node, runner_up)
+                if runner_up.strength > tree.gain[node] * (1 + _TIE) and not is_by_hand:
+                    lines += _guard_note(runner_up.feature)
         if split.surrogates:
             lines.append("  Surrogates:")
             lines += [
@@ -196,16 +199,12 @@ def _splits_section(tree: Tree) -> list[str]:
     return lines
 
 
-def _why_it_lost(tree: Tree, node: int, runner_up: Condition) -> list[str]:
-    """A line for a runner-up that gains more than the node's split."""
-    if runner_up.strength <= tree.gain[node] * (1 + _TIE):
+def _guard_note(feature: Feature) -> list[str]:
+    """Why a runner-up lost to a smaller gain. Only a nominal column's gain is marked down in the search."""
+    if feature.kind is not Kind.NOMINAL:
         return []
-    if np.isinf(tree.alpha[node]):
-        return ["      It gains more, but this node's split was made by hand."]
-    if runner_up.feature.kind is Kind.NOMINAL:
-        levels = counted(len(runner_up.feature.levels), "level")
-        return [f"      It gains more, but less once guardManyLevels takes off what {levels} can gain by chance."]
-    return []
+    levels = counted(len(feature.levels), "level")
+    return [f"      It gains more, but less once guardManyLevels takes off what its {levels} can gain by chance."]
 
 
 def _time_section(fitted: Fitted) -> list[str]:

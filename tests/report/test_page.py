@@ -93,7 +93,8 @@ FAULTS_OF_LAYOUT = """() => {
     const overflows = each.scrollWidth > each.clientWidth + 1 || each.scrollHeight > each.clientHeight + 1;
     if (left < 0 || right > width + 1 || overflows) faults.push(`clipped: ${each.id || each.className}`);
   }
-  const overlap = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+  const overlap = (a, b) =>
+    a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 1 && b.top < a.bottom - 1;
   if (boxes.some((a, i) => boxes.slice(i + 1).some((b) => overlap(a, b)))) faults.push("boxes overlap");
   return faults;
 }"""

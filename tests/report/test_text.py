@@ -101,7 +101,7 @@ def test_the_summary_says_why_a_larger_gain_lost():
 
     def notes(columns, **settings):
         text = summary(fit_table(table, featuresCols=columns, maxDepth=1, pruning="none", **settings))
-        return [line for line in text.splitlines() if "gains more" in line]
+        return [line for line in text.splitlines() if "gains more" in line or "gain more" in line]
 
     (guarded,) = notes(["x", "shop"])
     assert "guardManyLevels" in guarded and f"{len(set(shop))} levels" in guarded
