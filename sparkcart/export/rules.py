@@ -111,7 +111,7 @@ class NodeRules:
         spark, features = Spark(), self._tree.features
         reads, aliases = column_reads(self._tree, spark, {})
         for column, read in reads.items():
-            if (vector := features[column].vector) is not None:
+            if (vector := features[column].vector) is not None and vector in aliases:
                 reads[column] = spark.vector_parts(spark.identifier(vector), aliases[vector], read)
         return SqlConditions(features, spark, reads)
 

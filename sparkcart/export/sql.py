@@ -86,7 +86,9 @@ def column_reads(tree: Tree, engine: Dialect, given: Mapping[int, str]) -> tuple
                 f"{engine.name} cannot tell column {name!r} from {other!r}. Give one another name with `columns`."
             )
         reads[column] = engine.identifier(name)
-        if feature.slot is not None:
+        if feature.in_array and isinstance(engine, Spark):
+            reads[column] = f"double(get({reads[column]}, {feature.slot}))"
+        elif feature.slot is not None:
             array = vectors.setdefault(name, f"{prefix}{len(vectors)}") if isinstance(engine, Spark) else reads[column]
             reads[column] = engine.slot(array, feature.slot)
     return reads, vectors

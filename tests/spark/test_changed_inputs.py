@@ -105,3 +105,11 @@ def test_python_workers_score_a_parquet_file_that_holds_vectors(spark, tmp_path)
         rows = model.explain(saved).collect()
         assert [row.baseline + sum(row.contributions.values()) for row in rows] == pytest.approx(expected)
     assert on_vector(tree).predictProbability(pq.read_table(tmp_path / "rows"))[:, 1].tolist() == expected.tolist()
+
+
+def test_a_label_indexed_again_is_evaluated_by_its_names(spark):
+    def labelled(no, yes):
+        frame = spark.createDataFrame([(0, "no")] * no + [(1, "yes")] * yes, "x int, churn string")
+        return StringIndexer(inputCol="churn", outputCol="label").fit(frame).transform(frame).drop("churn")
+
+    assert CARTClassifier(**FULL).fit(labelled(6, 4)).evaluate(labelled(1, 2)).accuracy == 1

@@ -112,3 +112,10 @@ def test_slots_may_share_a_name_exactly(spark):
     model = CARTClassifier(**FULL).fit(frame)
     assert model.featureNames == ["x (features_0)", "x (features_1)"]
     assert_every_scorer_gives_the_label(model, frame)
+
+
+def test_sparks_sql_and_rules_read_an_array(spark):
+    frame = spark.range(0, 20, 1, 1).selectExpr("array(0F, float(id % 4)) AS features", "int(id % 4 < 2) AS label")
+    model = CARTClassifier(**FULL).fit(frame)
+    assert column(frame.selectExpr(f"{model.toSQL()} AS prediction")) == column(frame, "label")
+    assert [frame.where(rule).count() for rule in model.nodes().rule] == [20, 10, 10]

@@ -18,11 +18,13 @@ from sparkcart.report.gains import binned_gains_table, check_bins, gains_table
 from sparkcart.report.page import report_html
 from sparkcart.report.statistics import GroupStatistics, training_statistics
 from sparkcart.settings import Settings
-from sparkcart.spark.columns import column_names
+from sparkcart.spark.columns import column_names, resolve
 from sparkcart.spark.evaluation.aggregation import LabelColumns, count_classes, sum_residuals
+from sparkcart.spark.schema.features import column_attribute
 from sparkcart.spark.scoring import transform as scoring
 from sparkcart.spark.scoring.class_metadata import has_priors
 from sparkcart.spark.scoring.inputs import require_frame
+from sparkcart.spark.scoring.metadata import with_present_classes
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.tree import Tree
 
@@ -80,7 +82,8 @@ def _statistics_by_leaf(df: DataFrame, tree: Tree, settings: Settings) -> GroupS
         keys, statistics = sum_residuals(scored, F.col(leaf), F.col(prediction), columns)
     else:
         scored = scoring.with_leaf(df, tree, settings, leaf)
-        keys, statistics = count_classes(scored, [F.col(leaf)], columns, tree.target)
+        target = with_present_classes(tree.target, column_attribute(resolve(df, columns.label, "labelCol")))
+        keys, statistics = count_classes(scored, [F.col(leaf)], columns, target)
     leaf_ids = np.array(keys)[:, 0]
     return replace(statistics, group=leaf_ids[statistics.group])
 

@@ -8,7 +8,7 @@ from pyspark.sql.types import StructField
 from sparkcart.errors import SparkCartError
 from sparkcart.names import Names
 from sparkcart.spark.schema.features import Attribute, declared_size, numbered_name, qualified_name, slot_attributes
-from sparkcart.tree.schema import Feature
+from sparkcart.tree.schema import Feature, Target
 
 _NUMBERED = re.compile(r".*_\d+")  # as an assembler names the slots of a nameless vector
 _FIX = "Score with the stages that were fitted for training, and assemble the same columns."
@@ -18,12 +18,22 @@ def with_present_indexes(feature: Feature, attribute: Attribute) -> Feature:
     """The feature, with each named level under the index that the scored column gives that name."""
     if not (feature.level_names and attribute.get("vals")):
         return feature
+    return replace(feature, levels=_present_indexes(feature.name, feature.level_names, attribute))
+
+
+def with_present_classes(target: Target, attribute: Attribute) -> Target:
+    """As `with_present_indexes`, for the label."""
+    if not (target.class_names and attribute.get("vals")):
+        return target
+    return replace(target, classes=_present_indexes(target.name, target.class_names, attribute))
+
+
+def _present_indexes(column: str, names: tuple[str, ...], attribute: Attribute) -> tuple[float, ...]:
     indexes = {name: float(index) for index, name in enumerate(attribute["vals"])}
+    if attribute.get("ord") and not indexes.keys() <= set(names):
+        raise SparkCartError(f"Column {column!r} has other buckets than it had in training. {_FIX}")
     # A level that the column cannot hold keeps its position, under a negative index that no row has.
-    levels = tuple(indexes.get(name, -1.0 - position) for position, name in enumerate(feature.level_names))
-    if attribute.get("ord") and not indexes.keys() <= set(feature.level_names):
-        raise SparkCartError(f"Column {feature.name!r} has other buckets than it had in training. {_FIX}")
-    return replace(feature, levels=levels)
+    return tuple(indexes.get(name, -1.0 - position) for position, name in enumerate(names))
 
 
 def with_present_slots(features: list[Feature], trained: list[Feature], vector: StructField) -> list[Feature]:
