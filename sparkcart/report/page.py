@@ -22,10 +22,11 @@ _COMPACT_SPLITS = 100
 _MAX_COMPARED_LEAVES = 50
 
 
-def report_html(fitted: Fitted, tree: Tree, settings: Settings, tables: Mapping[str, GroupStatistics]) -> str:
+def report_html(
+    fitted: Fitted, tree: Tree, settings: Settings, tables: Mapping[str, GroupStatistics], has_priors: bool = False
+) -> str:
     """The whole page. `tables` has the statistics by leaf of each named sample; the first is shown in most detail."""
     statistics = training_statistics(tree, is_shrunk=settings.shrinkage != 0, weight_col=settings.weight_col)
-    has_priors = getattr(settings, "priors", "data") != "data"
     training, *others = describe_samples(tree, statistics, tables, has_priors)
     is_training_comparable = not others or not all(sample.lacks_weights for sample in others)
     samples = [training, *others] if is_training_comparable else others

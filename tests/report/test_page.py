@@ -111,9 +111,10 @@ def with_long_names(tree):
         (with_long_names(random_tree(1, 3)), "diagram"),
         (bushy_tree(12), "diagram"),
         (bushy_tree(32), "outline"),
+        (random_tree(1, 3, tuple(f"category {letter}" for letter in "abcde")), "diagram"),
         (with_long_names(chain(31, 3)), "outline"),
     ],
-    ids=["long rules", "small", "bushy", "deep"],
+    ids=["long rules", "small", "bushy", "five classes", "deep"],
 )
 def test_a_tree_of_up_to_32_leaves_is_whole_on_screen_and_on_paper(show, tree, on_paper):
     page = show(page_of(tree, with_rows=True, names=["test", "2023", "2024", "2025"]))

@@ -191,7 +191,8 @@ function listRules() {
     const match = !wanted || row.cells[1].textContent.toLowerCase().includes(wanted);
     row.hidden = !match || ++matches > mostRules;
   }
-  byId("listed").textContent = `Showing ${whole(Math.min(matches, mostRules))} of ${whole(matches)}.`;
+  const shown = Math.min(matches, mostRules);
+  byId("listed").textContent = shown < rules.length ? `Showing ${whole(shown)} of ${whole(matches)}.` : "";
   byId("more").hidden = matches <= mostRules;
 }
 

@@ -49,7 +49,7 @@ def report(df: DataFrame | Mapping[Any, DataFrame] | None, fitted: Fitted, tree:
         tables = _statistics_by_sample(df, tree, settings)
     else:
         tables = {} if df is None else {"Evaluated": _statistics_by_leaf(df, tree, settings)}
-    return report_html(fitted, tree, settings, tables)
+    return report_html(fitted, tree, settings, tables, has_priors(settings))
 
 
 def _statistics_by_sample(
