@@ -79,16 +79,18 @@ def random_tree(seed, splits=12, classes=("no", "yes"), surrogates=False, column
             feature, _, _, cuts = columns[column]
             start, threshold = len(levels), None
             missing_side = r.UNDECIDED if surrogates else random.integers(2)
-            if feature.kind is Kind.NOMINAL:
+            if not surrogates and random.random() < 0.1:
+                form = r.PRESENCE
+            elif feature.kind is Kind.NOMINAL:
                 form = r.LEVEL_SET
                 seen = random.permutation(len(feature.levels))[: random.integers(2, len(feature.levels) + 1)]
                 levels += sorted(2 * level + i % 2 for i, level in enumerate(seen))
-            elif not surrogates and random.random() < 0.1:
-                form, missing_side = r.PRESENCE, r.RIGHT
             else:
                 form = r.ORDINAL_CUT if feature.kind is Kind.ORDINAL else r.CUT
                 threshold = cuts[random.integers(len(cuts))]
             low_side = random.integers(2) if role == r.SURROGATE and threshold is not None else r.LEFT
+            if form == r.PRESENCE:
+                low_side = 1 - missing_side
             strength, association = random.random(), random.random() * (role == r.SURROGATE)
             conditions.append(
                 (node, column, 0, 0, start, len(levels), strength, association, role, form, low_side, missing_side)
@@ -126,7 +128,7 @@ def plain_side(condition, value):
     if value is None or value != value:
         return condition.missing_side
     if condition.form == r.PRESENCE:
-        return r.LEFT
+        return condition.low_side
     if condition.feature.has_levels:
         if value not in condition.feature.levels:
             return r.UNDECIDED

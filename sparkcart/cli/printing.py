@@ -41,7 +41,7 @@ def tree_text(tree: Tree) -> str:
 
 
 def validation_text(fitted: Fitted) -> str:
-    summary, path, step = fitted.summary, fitted.path, fitted.step
+    summary, path, step = fitted.summary, fitted.subtrees, fitted.step
     regression = fitted.tree.target.is_regression
     loss = (
         "Mean squared error"

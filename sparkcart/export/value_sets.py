@@ -91,7 +91,7 @@ def sides(condition: Condition) -> tuple[ValueSet, ValueSet, ValueSet]:
         )
     present = everything(condition.feature).members
     if condition.form == PRESENCE:
-        left, right = present, 0
+        left, right = (present, 0) if condition.low_side == LEFT else (0, present)
     elif condition.form == LEVEL_SET:
         left, right = _bits(condition.left_levels), _bits(condition.right_levels)
     else:

@@ -50,7 +50,7 @@ class Chart(NamedTuple):
 
 def pruning_chart(fitted: Fitted) -> Chart:
     """Training and validation loss by the number of leaves, with the chosen subtree marked."""
-    path, loss = fitted.path, pruning_loss(fitted)
+    path, loss = fitted.subtrees, pruning_loss(fitted)
     kept = _thinned(np.log(path.leaves), fitted.step)
     series = [Series("second", "Training", path.leaves[kept], loss.training[kept])]
     validated = kept[np.isfinite(loss.validation[kept])]

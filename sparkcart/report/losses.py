@@ -29,7 +29,7 @@ def cost_name(target: Target, has_priors: bool) -> str:
 
 
 def pruning_loss(fitted: Fitted) -> PruningLoss:
-    tree, path = fitted.grown, fitted.path
+    tree, path = fitted.grown, fitted.subtrees
     target, is_trained = tree.target, tree.totals[0] > 0
     is_halved = False
     if target.is_regression:

@@ -72,7 +72,7 @@ def nodes_table(tree: Tree) -> pd.DataFrame:
 
 def path_table(fitted: Fitted) -> pd.DataFrame:
     """One row for each subtree, by rising alpha. `chosen` marks the one that predicts."""
-    path = fitted.path
+    path = fitted.subtrees
     return pd.DataFrame(
         {
             "alpha": path.alpha,

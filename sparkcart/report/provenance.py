@@ -110,9 +110,14 @@ def _splits_by_hand(tree: Tree) -> list[str]:
 def _size(fitted: Fitted, tree: Tree) -> list[str]:
     facts, loss, step = fitted.summary, pruning_loss(fitted), fitted.step
     leaves, grown = int(tree.is_leaf.sum()), int(fitted.grown.is_leaf.sum())
-    how = {"cv": f", chosen by {facts.folds}-fold cross-validation", "holdout": ", chosen on held-out rows"}
+    how = {
+        "cv": f", chosen by {facts.folds}-fold cross-validation",
+        "holdout": ", chosen on held-out rows",
+        "leaves": ", the least-risk subtree of that size",
+        "collapse": ", after nodes were collapsed by hand",
+    }
     lines = [f"{leaves:,} of the {grown:,} leaves grown{how.get(facts.pruning, '')}"]
-    if np.isfinite(loss.validation[step]) and fitted.path.leaves[step] == leaves:
+    if np.isfinite(loss.validation[step]):
         lines.append(
             f"{loss.name} in validation: {figure_with_error(loss.validation[step], loss.standard_error[step])}"
         )

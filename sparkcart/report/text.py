@@ -132,11 +132,13 @@ def _importance_section(tree: Tree) -> list[str]:
 
 
 def _pruning_section(fitted: Fitted) -> list[str]:
-    facts, path, chosen = fitted.summary, fitted.path, fitted.step
+    facts, path, chosen = fitted.summary, fitted.subtrees, fitted.step
     how = {
         "cv": f"chosen by {facts.folds}-fold cross-validation",
         "holdout": "chosen on held-out rows",
         "ccpAlpha": f"at the given alpha of {number_text(fitted.alpha or 0.0)}",
+        "leaves": "to the given number of leaves",
+        "collapse": "by hand, with collapse()",
         "none": "none",
     }[facts.pruning]
     loss = pruning_loss(fitted)

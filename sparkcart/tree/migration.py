@@ -4,9 +4,11 @@ from typing import Any
 
 
 def migrate(content: dict[str, Any], version: int) -> None:
-    """Changes `content` in place."""
+    """Changes `content` in place. A record's field that has a default, such as `missing_values`, needs no step."""
     if version < 2:
         _add_vector_sizes(content)
+        if "fit" in content:
+            content["fit"]["off_path"] = None
 
 
 def _add_vector_sizes(content: dict[str, Any]) -> None:

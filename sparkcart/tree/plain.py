@@ -31,7 +31,7 @@ class Condition:
     - CUT: to `low_side` if `value <= threshold`, else to the other side.
     - ORDINAL_CUT: likewise, by its position in the feature's levels. An unknown level is UNDECIDED.
     - LEVEL_SET: to the side that lists its position. Any other level is UNDECIDED.
-    - PRESENCE: LEFT.
+    - PRESENCE: to `low_side`.
     """
 
     column: int
@@ -159,7 +159,11 @@ class PlainTree:
 
     def pruned(self, alpha: float) -> Self:
         """The smallest subtree with the least risk plus `alpha` for each leaf."""
-        return self.keeping((self.alpha > alpha) | np.isinf(self.alpha))
+        return self.keeping(self.splits_at(alpha))
+
+    def splits_at(self, alpha: float) -> np.ndarray:
+        """The mask of the nodes that `pruned(alpha)` splits."""
+        return (self.alpha > alpha) | np.isinf(self.alpha)
 
 
 NODE_ARRAYS = ("left", "default_side", "count", "totals", "value", "label", "variance", "share", "risk", "alpha")

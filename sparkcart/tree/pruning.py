@@ -1,4 +1,6 @@
-"""Exact weakest-link pruning."""
+"""Exact pruning: by the weakest link, and to a given number of leaves."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +35,75 @@ def sums_over_leaves(left: np.ndarray, alpha: np.ndarray, amounts: np.ndarray, a
     changes = np.zeros((len(at) + 1, amounts.shape[1]))
     np.add.at(changes, collapsed_from, amounts[inner] - amounts[left[inner]] - amounts[left[inner] + 1])
     return amounts[left < 0].sum(axis=0) + np.cumsum(changes[:-1], axis=0)
+
+
+class SubtreesBySize(NamedTuple):
+    """The least-risk subtree for each number of leaves, from `subtrees_by_size`."""
+
+    risk: np.ndarray  # (sizes,): entry k is for k + 1 leaves; inf where fixed splits need more leaves than that
+    left: np.ndarray
+    starts: np.ndarray  # (nodes + 1,): where each node's entries start in `left_leaves`
+    left_leaves: np.ndarray  # for each node and number of leaves under it, how many of them its left child has
+
+    def splits(self, leaves: int) -> np.ndarray:
+        """(nodes,): the mask of the nodes that the subtree of this size splits. Its risk must be finite."""
+        mask = np.zeros(len(self.left), bool)
+        nodes, sizes = np.array([0]), np.array([leaves])
+        while (is_split := sizes > 1).any():
+            nodes, sizes = nodes[is_split], sizes[is_split]
+            mask[nodes] = True
+            on_left = self.left_leaves[self.starts[nodes] + sizes - 1].astype(np.int64)
+            nodes = np.concatenate([self.left[nodes], self.left[nodes] + 1])
+            sizes = np.concatenate([on_left, sizes - on_left])
+        return mask
+
+
+def subtrees_by_size(left: np.ndarray, risk: np.ndarray, fixed: np.ndarray, max_leaves: int) -> SubtreesBySize:
+    """Sizes run from 1 to `max_leaves`, or to the whole tree's if that is less. Splits in the mask `fixed` stay.
+
+    Going up, each node tries every way to share each number of leaves between its children. That takes time in
+    proportion to nodes times `max_leaves`.
+    """
+    tiers = [tier.start + np.flatnonzero(left[tier] >= 0) for tier in depth_slices(left)]
+    leaves = np.ones(len(left), np.int64)
+    for inner in reversed(tiers):
+        leaves[inner] = leaves[left[inner]] + leaves[left[inner] + 1]
+
+    # With the leaves in a row from left to right, a node's risks can overwrite its children's in one array.
+    first_leaf, sizes = np.zeros(len(left), np.int64), np.minimum(leaves, max_leaves)
+    for inner in tiers:
+        first_leaf[left[inner]] = first_leaf[inner]
+        first_leaf[left[inner] + 1] = first_leaf[inner] + leaves[left[inner]]
+        for child in (left[inner], left[inner] + 1):
+            sizes[child] = np.clip(sizes[inner] - 1, 0, leaves[child])  # its sibling takes at least one
+
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    left_leaves = np.zeros(starts[-1], np.uint16 if sizes[0] < 2**16 else np.uint32)
+    subtrees = SubtreesBySize(np.empty(sizes[0]), np.array(left, np.int64), starts, left_leaves)
+    _share_leaves(subtrees, np.where(fixed & (left >= 0), np.inf, risk), first_leaf, np.empty(leaves[0]))
+    return subtrees
+
+
+@kernel
+def _share_leaves(subtrees: SubtreesBySize, leaf_risk: np.ndarray, first_leaf: np.ndarray, least: np.ndarray) -> None:
+    """Fills in `subtrees`. Its `risk` holds each node's in turn, and the root comes last."""
+    risk, left, starts, left_leaves = subtrees
+    for node in range(len(left) - 1, -1, -1):
+        sizes, child = starts[node + 1] - starts[node], left[node]
+        if sizes == 0:
+            continue
+        risk[:sizes] = np.inf
+        risk[0] = leaf_risk[node]
+        if sizes > 1:
+            for on_left in range(1, starts[child + 1] - starts[child] + 1):
+                left_risk = least[first_leaf[child] + on_left - 1]
+                for on_right in range(1, min(starts[child + 2] - starts[child + 1], sizes - on_left) + 1):
+                    together = left_risk + least[np.uint64(first_leaf[child + 1] + on_right - 1)]
+                    entry = on_left + on_right - 1
+                    if together < risk[np.uint64(entry)]:
+                        risk[entry], left_leaves[starts[node] + entry] = together, on_left
+        for entry in range(sizes):
+            least[first_leaf[node] + entry] = risk[entry]
 
 
 @kernel

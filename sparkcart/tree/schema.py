@@ -6,6 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 
 Level = str | bool | int | float | Decimal
+MissingValue = Level | date | datetime  # a datetime is naive, as in a threshold
 Threshold = float | Decimal | date | datetime | int
 
 
@@ -33,6 +34,8 @@ class Feature:
     slot: int | None = None
     vector_size: int | None = None  # counting slots that were left out; a model from format 1 may not know it
     in_array: bool = False  # whether the vector was an array of numbers, rather than an MLlib vector
+    missing_values: tuple[MissingValue, ...] = ()  # codes that mean missing, as the column holds them
+    missing_share: float | None = None  # of the training rows, codes included; a model from format 1 does not know it
 
     @property
     def has_levels(self) -> bool:

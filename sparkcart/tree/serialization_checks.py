@@ -1,6 +1,7 @@
 """What a loaded tree must satisfy. The kernels check no bounds, and anyone can recompute a checksum."""
 
 import re
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -25,7 +26,7 @@ _DTYPES = {
     Kind.NOMINAL: _LEVELS,
 }
 _FORMS = {Kind.ORDINAL: r.ORDINAL_CUT, Kind.NOMINAL: r.LEVEL_SET}
-_IMPURITIES = {True: ("lsd", "variance"), False: ("gini", "twoing", "ordered", "entropy")}
+_IMPURITIES = {True: ("lsd", "variance", "poisson"), False: ("gini", "twoing", "ordered", "entropy")}
 
 
 def check_sizes(columns: int, classes: int, levels: int, nodes: int) -> None:
@@ -54,9 +55,12 @@ def _within(values: np.ndarray, low: float, high: float | np.ndarray) -> bool:
     return bool(((values >= low) & (values <= high)).all())
 
 
+def _value_types(dtype: str) -> set[type]:
+    return {str} if dtype == "string" else {bool} if dtype == "boolean" else {int, float, Decimal}
+
+
 def _check_levels(levels: tuple[Any, ...], names: tuple[str, ...], dtype: str, column: str) -> None:
-    allowed = {str} if dtype == "string" else {bool} if dtype == "boolean" else {int, float, Decimal}
-    require(set(map(type, levels)) <= allowed, f"the levels of {column!r} are not of its type")
+    require(set(map(type, levels)) <= _value_types(dtype), f"the levels of {column!r} are not of its type")
     if dtype not in ("string", "boolean"):
         possible = all(level == level and (type(level) is float or abs(level) < 10**38) for level in levels)
         require(possible, f"a level of {column!r} is out of range")
@@ -72,6 +76,19 @@ def _check_feature(feature: Feature) -> None:
     require((feature.vector is None) == (feature.slot is None), f"{name!r} is half a vector slot")
     size = 2**31 if feature.vector_size is None else min(feature.vector_size, 2**31)
     require(0 <= (feature.slot or 0) < size, f"the slot of {name!r} is out of range")
+    require(feature.missing_share is None or 0 <= feature.missing_share <= 1, f"{name!r} has an impossible share")
+    _check_missing_values(feature)
+
+
+def _check_missing_values(feature: Feature) -> None:
+    codes: tuple[Any, ...] = feature.missing_values
+    if feature.kind is Kind.DATE:
+        fit = all(type(code) is date for code in codes)
+    elif feature.kind is Kind.TIMESTAMP:
+        fit = all(type(code) is datetime and code.tzinfo is None for code in codes)
+    else:
+        fit = set(map(type, codes)) <= _value_types(feature.dtype) and all(code == code for code in codes)
+    require(fit, f"the missing values of {feature.name!r} are not of its type")
 
 
 def _check_target(target: Target) -> None:
@@ -109,10 +126,11 @@ def _check_conditions(tree: PlainTree) -> None:
     require(((form == fitting) | (form == r.PRESENCE)).all(), "a condition does not fit its column")
     require(
         _within(tree.conditions["low_side"], r.LEFT, r.RIGHT)
-        and _within(tree.conditions["missing_side"], r.UNDECIDED, r.RIGHT)
-        and (tree.conditions["low_side"][form == r.PRESENCE] == r.LEFT).all(),
+        and _within(tree.conditions["missing_side"], r.UNDECIDED, r.RIGHT),
         "a condition's side is neither left nor right",
     )
+    primary_cuts = tree.conditions[(role == r.PRIMARY) & (form == r.CUT)]
+    require((primary_cuts["low_side"] == r.LEFT).all(), "a split sends its low values right")
     has_threshold = np.array([threshold is not None for threshold in tree.thresholds], bool)
     require(np.array_equal(has_threshold, np.isin(form, (r.CUT, r.ORDINAL_CUT))), "a threshold is missing or astray")
 

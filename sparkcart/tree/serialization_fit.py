@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkcart.tree.fitted import Fitted, PruningPath, Summary
+from sparkcart.tree.fitted import Fitted, OffPath, PruningPath, Summary
 from sparkcart.tree.serialization import read_record, read_tree, record_part, tree_part
 from sparkcart.tree.serialization_document import (
     array_from_json,
@@ -34,7 +34,23 @@ def fit_part(fitted: Fitted) -> dict[str, Any]:
             name: array_to_json(np.asarray(getattr(fitted.path, name), kind)) for name, kind in _PATH_COLUMNS.items()
         },
         "summary": summary,
+        "off_path": None if fitted.off_path is None else _off_path_part(fitted.off_path),
     }
+
+
+def _off_path_part(off_path: OffPath) -> dict[str, Any]:
+    return {
+        "splits": np.flatnonzero(off_path.splits).tolist(),
+        "validation": array_to_json(np.array([off_path.validation_risk, off_path.standard_error])),
+    }
+
+
+def _read_off_path(part: dict[str, Any], grown: Tree) -> OffPath:
+    nodes = array_from_json(part, "splits", np.int64, len(part["splits"]))
+    splits = np.isin(np.arange(len(grown)), nodes) & ~grown.is_leaf
+    is_subtree = splits.sum() == len(nodes) and splits[grown.parent[nodes[nodes > 0]]].all()
+    require(is_subtree, "the chosen splits are not a subtree of the grown tree")
+    return OffPath(splits, *array_from_json(part, "validation", np.float64, 2).tolist())
 
 
 def read_fit(part: dict[str, Any]) -> Fitted:
@@ -43,7 +59,9 @@ def read_fit(part: dict[str, Any]) -> Fitted:
         **{name: array_from_json(part["path"], name, kind, steps) for name, kind in _PATH_COLUMNS.items()}
     )
     summary = read_record(Summary, part["summary"])
-    fitted = Fitted(read_tree(part["grown"], Tree), None if alpha is None else float(alpha), path, summary)
+    grown = read_tree(part["grown"], Tree)
+    off_path = None if part["off_path"] is None else _read_off_path(part["off_path"], grown)
+    fitted = Fitted(grown, None if alpha is None else float(alpha), path, summary, off_path)
     _check_fit(fitted)
     return fitted
 
