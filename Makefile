@@ -14,10 +14,11 @@ lint: $(INSTALLED)
 	$(PYTHON) -m mypy
 	$(VENV)/bin/lint-imports
 
-# make bench ONLY="binary wide:1" runs some of the cases; make bench ONLY=--list names them.
+# make bench ONLY="binary wide:1" DEPLOYMENTS=cluster runs some of the cases; make bench ONLY=--list names them.
+DEPLOYMENTS ?= cluster local
 bench: $(INSTALLED)
 	$(PYTHON) -m pip install --quiet --editable ".[bench]"
-	timeout 4h $(PYTHON) -m benchmarks $(ONLY)
+	for deployment in $(DEPLOYMENTS); do DEPLOYMENT=$$deployment timeout 4h $(PYTHON) -m benchmarks $(ONLY) || exit; done
 
 install: $(INSTALLED)
 

@@ -1,7 +1,6 @@
 """The two sides of each comparison, from Parquet to a fitted model."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,7 +13,6 @@ from pyspark.sql import DataFrame
 from benchmarks.tables import parquet
 from benchmarks.timing import session
 from sparkcart import CARTClassifier, CARTRegressor
-from sparkcart.spark.cluster import LOCAL_FILES
 
 PLAIN = {"maxDepth": 10, "minInstancesPerNode": 7, "pruning": "none"}
 
@@ -43,21 +41,11 @@ def mllib(path: str, regression: bool = False, **settings: int) -> Any:
     return mllib_pipeline(table, regression, **settings).fit(table)
 
 
-@contextmanager
-def as_on_a_cluster() -> Iterator[None]:
-    """Blocks go through Spark's cache and shuffle, not through files that local mode lets tasks share."""
-    session().conf.set(LOCAL_FILES, "false")
-    try:
-        yield
-    finally:
-        session().conf.unset(LOCAL_FILES)
-
-
 @cache
 def warm_up() -> None:
     """Compiles both sides: the JVM's hot loops, and the kernels in every worker."""
     path = parquet("plain", 400_000)
     for regression in (False, True):
         mllib(path, regression)
-        ours(path, regression, maxMemoryInMB=32, pruning="holdout")
+        ours(path, regression, maxMemoryInMB=64, pruning="holdout", maxDepth=20)
         ours(parquet("plain", 5000), regression)

@@ -5,22 +5,23 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
+from unittest import mock
 
-import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.tables import generate
 from benchmarks.timing import Result, ratio, rounds
-from sparkcart.learn.assembly import tallied
-from sparkcart.learn.growth.levels import NO_FOLD, grow
-from sparkcart.learn.growth.memory import MemoryTable
-from sparkcart.learn.growth.records import Records
-from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.table.packed import pack_table
-from sparkcart.tree.keys import float_keys
-from tests.fits import prepared
+from sparkcart.data.encoding import Encoder
+from sparkcart.data.plan import ReadPlan
+from sparkcart.data.profile import Profile
+from sparkcart.data.reading import BlockReader
+from sparkcart.fit.cart import fit_grid
+from sparkcart.fit.metrics import FitMetrics
+from sparkcart.passes.memory import reduce_parts
+from sparkcart.passes.request import Request
+from sparkcart.passes.task_block import TaskBlock
+from tests.fits import ListSource, prepared
 
 _FIRST_FIT = """
 from benchmarks.fits import ours
@@ -32,23 +33,37 @@ print(seconds(lambda: ours(path)) - seconds(lambda: ours(path)))
 """
 
 
+class _InProcess:
+    """A source whose one partition is read and encoded in this process, with no bytes in between."""
+
+    def __init__(self, source: ListSource) -> None:
+        self._batches, self.resources, self.largest_partition = source.partitions[0], source.resources, 0
+
+    def read(self, plan: ReadPlan) -> tuple["_InProcess", Profile]:
+        reader = BlockReader(plan, 64 << 20)
+        self._blocks = [block for block, _ in reader.blocks(self._batches)]
+        return self, reader.profile
+
+    def encoded(self, encoder: Encoder) -> "_InProcess":
+        self._encoder = encoder
+        return self
+
+    def run(self, requests: list[Request]) -> list[list]:
+        blocks = [TaskBlock(block, self._encoder, {}) for block in self._blocks]
+        return [reduce_parts(request, request.map(blocks)) for request in requests]
+
+
 def engine() -> Iterator[Result]:
     # scikit-learn narrows to float32, so both sides get values that survive it.
     table = pd.DataFrame(generate(1_000_000)).drop(columns="amount").astype("float32").astype(float)
     x, models = table.drop(columns="label"), {}
     peer = DecisionTreeClassifier(max_depth=10, min_samples_leaf=7)
-    raw, plan, settings = prepared(table[:5000], maxDepth=10, minInstancesPerNode=7, pruning="none")
-    small = pack_table(raw, plan, settings, [], Ledger())  # for its schema and rules
-    packed = replace(small, census=replace(small.census, stored=len(x), rows=len(x)))
 
     def engine_fit() -> None:
-        """From the pandas table: keys, bins, growth, leaf values and the pruning path."""
-        rules, draft, keys = packed.rules(settings), packed.root(0), np.empty(x.shape[::-1], np.int64)
-        for name, out in zip(x, keys):
-            float_keys(x[name].to_numpy(), out)
-        rows = MemoryTable(Records(keys, table.label.to_numpy(copy=True)), rules.levels, rules.is_float)
-        grow(rows, rules, draft, draft.leaves(), 10)
-        models["tree"] = tallied(replace(packed, table=rows), rules, draft, NO_FOLD, "brier").tree("gini", 0)
+        """From the pandas table: reading, the profile, bins, growth, leaf values and the pruning path."""
+        source, plan, settings = prepared(table, partitions=1, maxDepth=10, minInstancesPerNode=7, pruning="none")
+        with mock.patch("sparkcart.fit.training_table.DRIVER_THREADS", 1):
+            models["tree"] = fit_grid(_InProcess(source), plan, [settings], FitMetrics())[0].tree
 
     engine_fit()
     works = {"peer": lambda: peer.fit(x, table.label), "ours": engine_fit}

@@ -1,5 +1,6 @@
 """Paired runs, and the Spark application that they share."""
 
+import atexit
 import os
 import statistics
 import sys
@@ -7,6 +8,7 @@ import time
 from collections.abc import Callable
 from functools import cache
 
+import pyspark
 from pyspark.sql import SparkSession
 
 Result = tuple[str, str, str]  # what, measured, target
@@ -17,13 +19,24 @@ def pairs() -> int:
     return int(os.environ.get("PAIRS", "3"))
 
 
+def is_on_cluster() -> bool:
+    return os.environ.get("DEPLOYMENT", "cluster") == "cluster"
+
+
 @cache
 def session() -> SparkSession:
-    """Default settings, but for the driver's memory and the console's noise."""
-    os.environ["PYSPARK_PYTHON"] = sys.executable
-    builder = SparkSession.builder.master("local[*]").config("spark.driver.memory", os.environ.get("HEAP", "6g"))
-    spark = builder.config("spark.ui.showConsoleProgress", "false").getOrCreate()
+    """Default settings, but for the heaps and the console's noise. The cluster has two executors of one core each."""
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_HOME=pyspark.__path__[0], SPARK_SCALA_VERSION="2.13")
+    heap = os.environ.get("HEAP_GB", "5" if is_on_cluster() else "8")
+    builder = SparkSession.builder.config("spark.ui.showConsoleProgress", "false")
+    if is_on_cluster():
+        builder = builder.master(f"local-cluster[2,1,{int(heap) * 1024}]").config("spark.executor.memory", f"{heap}g")
+        builder = builder.config("spark.driver.memory", os.environ.get("DRIVER_HEAP_GB", "4") + "g")
+    else:
+        builder = builder.master("local[2]").config("spark.driver.memory", f"{heap}g")
+    spark = builder.getOrCreate()
     spark.sparkContext.setLogLevel("ERROR")
+    atexit.register(spark.stop)
     return spark
 
 

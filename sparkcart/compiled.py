@@ -1,19 +1,44 @@
-"""How kernels are compiled."""
+"""How kernels are compiled with numba.
+
+Plain Python steers and allocates; kernels only loop. They check no bounds, so their callers size every buffer.
+"""
 
 import zlib
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload_method
 
 # Kernels allocate nothing, so they go without numba's reference counts: those cost more than an inner call does.
 _OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_INLINED_OPTIONS: dict[str, Any] = _STEP_OPTIONS | {"forceinline": True}
+_METHOD_OPTIONS: dict[str, Any] = {"jit_options": _INLINED_OPTIONS, "strict": False}
 
 # numba notices a change only in a kernel's own file. These hold the steps and constants that other files' kernels use.
-_SHARED = [Path(__file__).parent / "tree/routing.py", *sorted(Path(__file__).parent.glob("learn/search/*.py"))]
-_EDITION = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED))
+_SHARED = (
+    "compiled.py",
+    "tree/routing.py",
+    "data/bins.py",
+    "data/block.py",
+    "data/hashing.py",
+    "passes/partition.py",
+    "split/criteria/*.py",
+    "split/histogram.py",
+    "split/parameters.py",
+    "split/responses.py",
+    "split/scoring.py",
+    "split/sorting.py",
+    "split/statistics.py",
+)
+_EDITION = zlib.crc32(
+    b"".join(path.read_bytes() for pattern in _SHARED for path in sorted(Path(__file__).parent.glob(pattern)))
+)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,4 +57,35 @@ def step(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A step of an innermost loop."""
-    return njit(forceinline=True, **_STEP_OPTIONS)(function)
+    return njit(**_INLINED_OPTIONS)(function)
+
+
+def kernel_method(method: Any) -> Any:
+    """Lets kernels call this method of a NamedTuple, or a subclass's own version of it. Python can still call it too.
+
+    A kernel is compiled once for each class that it is given, with that class's method inlined.
+    """
+
+    @overload_method(types.BaseNamedTuple, method.__name__, **_METHOD_OPTIONS)
+    @wraps(method, updated=())  # numba reads the signature
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, method.__name__, None)
+
+    return method
+
+
+def _prefetch(_: Any, values: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        for_reading, keep_close, is_data = map(cgutils.int32_t, (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, for_reading, keep_close, is_data])
+        return context.get_dummy_value()
+
+    return types.void(values, types.int64), generate
+
+
+# prefetch(values, position) starts to load the element at that flat position into the cache. Any position is safe.
+prefetch: Any = intrinsic(_prefetch)

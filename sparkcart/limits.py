@@ -2,6 +2,7 @@
 
 MAX_CLASSES = 1_000
 MAX_LEVELS = 1_000_000
+MAX_LEVEL_BYTES = 128 << 20  # of all the levels of one column
 MAX_COLUMNS = 20_000
 MAX_NODES = 4_000_000
 MAX_NODE_VALUES = 50_000_000  # nodes times classes

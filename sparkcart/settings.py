@@ -1,6 +1,7 @@
 """Every setting, with its default and legal range. The estimators' params and the jobs' config are made from these."""
 
 from collections.abc import Mapping
+from enum import IntEnum
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -8,6 +9,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.alias_generators import to_camel
 
 from sparkcart.errors import SparkCartError, suggestion
+from sparkcart.split.criteria import CRITERIA
+
+
+class Stage(IntEnum):
+    """The first stage of the work that a setting affects. Fits whose settings agree up to a stage can share it."""
+
+    READING = 0
+    GROWING = 1
+    PRUNING = 2
+    SCORING = 3
 
 
 def _lowered(value: Any) -> Any:
@@ -37,12 +48,24 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Name = Any
 
 
-def _setting(default: Any, meaning: str, allowed: str, **more: Any) -> Any:
-    return Field(default, description=f"{meaning}; {allowed}", json_schema_extra={"allowed": allowed}, **more)
+def _setting(default: Any, meaning: str, allowed: str, stage: Stage = Stage.READING, **more: Any) -> Any:
+    extra: dict[str, Any] = {"allowed": allowed, "stage": stage}
+    return Field(default, description=f"{meaning}; {allowed}", json_schema_extra=extra, **more)
 
 
-def _column(default: str | None, meaning: str) -> Any:
-    return _setting(default, meaning, "a column name")
+def _column(default: str | None, meaning: str, stage: Stage = Stage.READING) -> Any:
+    return _setting(default, meaning, "a column name", stage)
+
+
+def _criterion_names(is_regression: bool) -> tuple[str, ...]:
+    return tuple(name for name, criterion in CRITERIA.items() if criterion.is_regression == is_regression)
+
+
+def _impurity(is_regression: bool) -> Any:
+    """The first in the table of criteria is the default."""
+    names = _criterion_names(is_regression)
+    allowed = f"{', '.join(map(repr, names[:-1]))} or {names[-1]!r}"
+    return _setting(names[0], "the splitting criterion", allowed, Stage.GROWING)
 
 
 def _columns(default: list[str] | None, meaning: str) -> Any:
@@ -62,75 +85,100 @@ class Settings(BaseModel):
     ordinal_cols: dict[str, list[Name]] = _setting({}, "ordered levels", "a dict of column to its levels in order")
     weight_col: str | None = _column(None, "case weights")
     frequency_col: str | None = _column(None, "how many copies each row stands for")
-    prediction_col: str = _column("prediction", "the output prediction")
-    leaf_col: str = _column("", "the output id of the row's leaf, off when empty")
+    prediction_col: str = _column("prediction", "the output prediction", Stage.SCORING)
+    leaf_col: str = _column("", "the output id of the row's leaf, off when empty", Stage.SCORING)
     unseen_levels: Annotated[Literal["route", "error"], _ANY_CASE] = _setting(
-        "route", "what scoring does with a level that training never saw", "'route' or 'error'"
+        "route", "what scoring does with a level that training never saw", "'route' or 'error'", Stage.SCORING
     )
 
     impurity: str
-    max_depth: Annotated[Whole, Field(ge=0)] = _setting(30, "the root is depth 0", "a whole number of 0 or more")
+    max_depth: Annotated[Whole, Field(ge=0)] = _setting(
+        30, "the root is depth 0", "a whole number of 0 or more", Stage.PRUNING
+    )
     min_instances_per_node: Count | Share | None = _setting(
         None,
         "the fewest rows in a child, by default the larger of 5 and rows / 100,000",
         "a whole number of 1 or more, or a share of the rows below 1",
+        Stage.GROWING,
     )
     min_instances_per_split: Count | Share | None = _setting(
         None,
         "the fewest rows in a node that is split, by default twice minInstancesPerNode",
         "a whole number of 1 or more, or a share of the rows below 1",
+        Stage.GROWING,
     )
     min_weight_fraction_per_node: Annotated[Amount, Field(lt=0.5)] = _setting(
-        0.0, "the least share of the case weight in a child", "a number from 0 to below 0.5"
+        0.0, "the least share of the case weight in a child", "a number from 0 to below 0.5", Stage.GROWING
     )
-    min_info_gain: Amount = _setting(0.0, "the least gain of a split", "a number of 0 or more")
+    min_info_gain: Amount = _setting(0.0, "the least gain of a split", "a number of 0 or more", Stage.GROWING)
     max_bins: Annotated[Whole, Field(ge=2)] | None = _setting(
         None, "cut only between this many equal-frequency bins", "a whole number of 2 or more, or None for exact"
     )
     max_candidates: Count | None = _setting(
-        None, "score a random sample of this many cuts per column and node", "a whole number of 1 or more, or None"
+        None,
+        "score a random sample of this many cuts per column and node",
+        "a whole number of 1 or more, or None",
+        Stage.GROWING,
     )
-    guard_many_levels: bool = _setting(True, "keep a column of over 32 levels from winning by chance", "true or false")
+    guard_many_levels: bool = _setting(
+        True, "keep a column of over 32 levels from winning by chance", "true or false", Stage.GROWING
+    )
     missing: Annotated[Literal["learn", "surrogate"], _ANY_CASE] = _setting(
-        "learn", "how rows with a missing value are sent on", "'learn' or 'surrogate'"
+        "learn", "how rows with a missing value are sent on", "'learn' or 'surrogate'", Stage.GROWING
     )
-    max_surrogates: Annotated[Whole, Field(ge=0)] = _setting(5, "surrogates per split", "a whole number of 0 or more")
+    max_surrogates: Annotated[Whole, Field(ge=0)] = _setting(
+        5, "surrogates per split", "a whole number of 0 or more", Stage.GROWING
+    )
     max_runner_ups: Annotated[Whole, Field(ge=0)] = _setting(
-        2, "other columns' best splits to record per node", "a whole number of 0 or more"
+        2, "other columns' best splits to record per node", "a whole number of 0 or more", Stage.GROWING
     )
-    monotone: dict[str, Literal[1, -1]] = _setting({}, "directions to keep", "a dict of column to +1 or -1")
+    monotone: dict[str, Literal[1, -1]] = _setting(
+        {}, "directions to keep", "a dict of column to +1 or -1", Stage.GROWING
+    )
     directives: dict[str, Any] | str | None = _setting(
         None, "splits fixed by hand", "what builder.directives() returns, or its JSON text"
     )
     max_memory_in_mb: Annotated[Amount, Field(gt=0)] = _setting(
         512, "the budget for a pass's statistics and for a task's subtree", "a number above 0", alias="maxMemoryInMB"
     )
-    staging_dir: str | None = _setting(None, "keep the packed table here instead of in Spark's cache", "a path")
+    staging_dir: str | None = _setting(
+        None, "keep the table's blocks in this shared folder instead of on the executors", "a path"
+    )
     seed: Whole = _setting(1984, "for folds and maxCandidates", "a whole number")
 
     pruning: Annotated[Literal["auto", "cv", "holdout", "none"], _ANY_CASE] = _setting(
-        "auto", "how the subtree is chosen", "'auto', 'cv', 'holdout' or 'none'"
+        "auto", "how the subtree is chosen", "'auto', 'cv', 'holdout' or 'none'", Stage.PRUNING
     )
     pruning_loss: Annotated[Literal["brier", "cost"], _ANY_CASE] = _setting(
-        "brier", "the loss that pruning weighs", "'brier' or 'cost'"
+        "brier", "the loss that pruning weighs", "'brier' or 'cost'", Stage.PRUNING
     )
-    ccp_alpha: Amount | None = _setting(None, "prune at this cost per leaf", "a number of 0 or more, or None")
+    ccp_alpha: Amount | None = _setting(
+        None, "prune at this cost per leaf", "a number of 0 or more, or None", Stage.PRUNING
+    )
     num_folds: Annotated[Whole, Field(ge=2, le=1000)] = _setting(10, "folds", "a whole number from 2 to 1,000")
     fold_col: str | None = _column(None, "each row's fold")
     group_col: str | None = _column(None, "rows that share its value stay in one fold")
     holdout_fraction: Share = _setting(0.2, "the share of rows held out", "a number between 0 and 1")
     validation_indicator_col: str | None = _column(None, "true for the rows to hold out")
     se_rule: Amount = _setting(
-        0.0, "take the smallest tree within this many standard errors of the best", "a number of 0 or more"
+        0.0,
+        "take the smallest tree within this many standard errors of the best",
+        "a number of 0 or more",
+        Stage.PRUNING,
     )
     shrinkage: Amount | Annotated[Literal["auto"], _ANY_CASE] = _setting(
-        0.0, "hierarchical shrinkage of node values", "a number of 0 or more, or 'auto'"
+        0.0, "hierarchical shrinkage of node values", "a number of 0 or more, or 'auto'", Stage.PRUNING
     )
 
     @classmethod
     def names(cls) -> dict[str, str]:
         """Users' name of each setting -> its field."""
         return {field.alias or name: name for name, field in cls.model_fields.items()}
+
+    def up_to(self, stage: Stage) -> str:
+        """The settings that affect this stage or an earlier one, as text that can be compared."""
+        extras: dict[str, Any] = {name: field.json_schema_extra for name, field in type(self).model_fields.items()}
+        return repr(self.model_dump(include={name for name, extra in extras.items() if extra["stage"] <= stage}))
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -148,26 +196,27 @@ class Settings(BaseModel):
 
 
 class ClassifierSettings(Settings):
-    impurity: Annotated[Literal["gini", "twoing", "ordered", "entropy"], _ANY_CASE] = _setting(
-        "gini", "the splitting criterion", "'gini', 'twoing', 'ordered' or 'entropy'"
-    )
+    impurity: Annotated[Literal[_criterion_names(False)], _ANY_CASE] = _impurity(False)  # type: ignore[valid-type]
     label_order: list[Name] | None = _setting(None, "the classes in order", "a list of classes")
-    positive_class: Name = _setting(None, "the event that gains, explanations and monotone speak of", "a class")
+    positive_class: Name = _setting(
+        None, "the event that gains, explanations and monotone speak of", "a class", Stage.GROWING
+    )
     priors: Annotated[Literal["data", "equal"], _ANY_CASE] | dict[Name, Annotated[Amount, Field(gt=0)]] = _setting(
-        "data", "class priors", "'data', 'equal' or a dict of class to a prior above 0"
+        "data", "class priors", "'data', 'equal' or a dict of class to a prior above 0", Stage.GROWING
     )
     costs: dict[Name, dict[Name, Amount]] | None = _setting(
-        None, "misclassification costs", "a dict {actual: {predicted: cost}} with costs of 0 or more"
+        None, "misclassification costs", "a dict {actual: {predicted: cost}} with costs of 0 or more", Stage.GROWING
     )
-    probability_col: str = _column("probability", "the output class probabilities")
-    raw_prediction_col: str = _column("rawPrediction", "the same probabilities, for Spark's evaluators")
+    probability_col: str = _column("probability", "the output class probabilities", Stage.SCORING)
+    raw_prediction_col: str = _column("rawPrediction", "the same probabilities, for Spark's evaluators", Stage.SCORING)
     thresholds: list[Amount] | None = _setting(
-        None, "predict the class with the largest probability over its threshold", "a list with a number per class"
+        None,
+        "predict the class with the largest probability over its threshold",
+        "a list with a number per class",
+        Stage.SCORING,
     )
 
 
 class RegressorSettings(Settings):
-    impurity: Annotated[Literal["lsd", "variance"], _ANY_CASE] = _setting(
-        "lsd", "the splitting criterion", "'lsd' or its other spelling, 'variance'"
-    )
-    variance_col: str = _column("", "the output variance of the row's leaf, off when empty")
+    impurity: Annotated[Literal[_criterion_names(True)], _ANY_CASE] = _impurity(True)  # type: ignore[valid-type]
+    variance_col: str = _column("", "the output variance of the row's leaf, off when empty", Stage.SCORING)

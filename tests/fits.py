@@ -6,10 +6,15 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from sparkcart.learn.fitting import check_settings, fit_grid
-from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.table.plan import Input, Plan
-from sparkcart.learn.table.store import BUCKET, Block
+from sparkcart.data import ipc
+from sparkcart.data.plan import PlannedInput, ReadPlan
+from sparkcart.data.profile import merged_profiles
+from sparkcart.data.reading import BlockReader
+from sparkcart.fit.cart import check_settings, fit_grid
+from sparkcart.fit.metrics import FitMetrics
+from sparkcart.passes.executor import Resources
+from sparkcart.passes.memory import reduce_parts
+from sparkcart.passes.task_block import TaskBlock
 from sparkcart.settings import ClassifierSettings, RegressorSettings
 from sparkcart.tree.schema import Feature, Kind, Target
 
@@ -23,57 +28,59 @@ ROLES = {
 }
 
 
-def copied(value):
-    return pickle.loads(pickle.dumps(value))
+def sent(value):
+    return ipc.from_bytes(ipc.to_bytes(value))
 
 
-class ListStore:
-    cores = fan_in = 2
+class ListTable:
+    """Requests are pickled, and pieces and results written as bytes, as they are on a cluster.
 
-    @property
-    def holds_references(self):
-        return len(self.partitions) % 2 == 1  # so that tests meet both kinds
+    Each pass is recorded in `passes` as its list of requests.
+    """
 
-    def __init__(self, partitions, labels):
-        self.partitions, self.labels = partitions, labels
+    def __init__(self, partitions, resources, passes, encoder=None):
+        self.partitions, self.resources, self.passes, self.encoder = partitions, resources, passes, encoder
+        self.blocks = [[TaskBlock(content, encoder, {}) for content in partition] for partition in partitions]
+        self.largest_partition = max(sum(map(len, partition)) for partition in partitions)
 
-    def _run(self, label, reads, task):
-        self.labels.append(label)
-        task, emitted, notes = copied(task), [], []
-        for partition in self.partitions:
-            emitted.append([])
-            items = (item if reads is None else Block({name: item[name] for name in reads}) for item in partition)
-            notes.append(copied(task(items, lambda block: emitted[-1].append(copied(block)))))
-        return emitted, notes
+    def encoded(self, encoder):
+        return ListTable(self.partitions, self.resources, self.passes, pickle.loads(pickle.dumps(encoder)))
 
-    def reduce(self, label, reads, task, merge):
-        return merge(self._run(label, reads, task)[1])
+    def regrouped(self, request):
+        return ListTable([[rows] for rows in self.run([request])[0]], self.resources, self.passes, self.encoder)
 
-    def rebuild(self, label, reads, task, writes, merge):
-        emitted, notes = self._run(label, reads, task)
-        return ListStore(emitted, self.labels), merge(notes)
+    def run(self, requests):
+        self.passes.append(requests)
+        results = []
+        for request in pickle.loads(pickle.dumps(requests)):
+            pieces = [(part, sent(piece)) for blocks in self.blocks if blocks for part, piece in request.map(blocks)]
+            assert {part for part, _ in pieces} <= set(range(len(request.piece_bytes(len(self.blocks)))))
+            results.append(sent(reduce_parts(request, pieces)))
+        return results
 
-    def pack(self, task, writes, merge):
-        return self.rebuild("read", None, task, writes, merge)
-
-    def exchange(self, reads, task, writes, buckets):
-        blocks = [block for partition in self._run("exchange", reads, task)[0] for block in partition]
-        return ListStore([[b for b in blocks if b[BUCKET] == bucket] for bucket in range(buckets)], self.labels)
-
-    def collect(self, reads):
-        self.labels.append("collect")
-        return [block for partition in self.partitions for block in partition]
-
-    def release(self):
-        pass
+    def map_on_driver(self, function, *arguments):
+        return list(map(function, *arguments))
 
 
-def describe(field, settings):
-    kind = field.type
+class ListSource:
+    def __init__(self, partitions, resources, passes):
+        self.partitions, self.resources, self.passes = partitions, resources, passes
+
+    def read(self, plan):
+        readers = [BlockReader(plan, 64 << 10) for _ in self.partitions]
+        blocks = [[sent(block) for block, _ in reader.blocks(rows)] for reader, rows in zip(readers, self.partitions)]
+        return ListTable(blocks, self.resources, self.passes), merged_profiles(sent(r.profile) for r in readers)
+
+
+def planned_inputs(column, name, settings, sparse):
+    kind, source, is_default = column.type, "x" + name, settings.features_cols is None
+    if pa.types.is_list(kind):
+        width = len(column[0])
+        slots = [Feature(f"{name}_{i}", Kind.FLOAT, "double", vector=name, slot=i) for i in range(width)]
+        return [PlannedInput(feature, source, feature.slot, is_sparse=sparse) for feature in slots]
     if pa.types.is_decimal(kind):
-        ranked = kind.precision > 18
-        feature = Feature(field.name, Kind.EXACT, f"decimal({kind.precision},{kind.scale})")
-        return Input(feature, "x" + field.name, scale=kind.scale, ranked=ranked)
+        feature = Feature(name, Kind.EXACT, f"decimal({kind.precision},{kind.scale})")
+        return [PlannedInput(feature, source, digits=kind.scale, is_ranked=kind.precision > 18)]
     tests = {
         (Kind.FLOAT, "double"): pa.types.is_floating,
         (Kind.EXACT, "bigint"): pa.types.is_integer,
@@ -81,30 +88,36 @@ def describe(field, settings):
         (Kind.TIMESTAMP, "timestamp"): pa.types.is_timestamp,
         (Kind.NOMINAL, "boolean"): pa.types.is_boolean,
     }
-    kind, dtype = next((found for found, test in tests.items() if test(kind)), (Kind.NOMINAL, "string"))
-    levels = tuple(settings.ordinal_cols.get(field.name, ()))
-    kind = Kind.ORDINAL if levels else Kind.NOMINAL if field.name in settings.categorical_cols else kind
-    optional = dtype == "string" and not levels and settings.features_cols is None
-    return Input(Feature(field.name, kind, dtype, levels), "x" + field.name, is_default_text=optional)
+    kind, dtype = next((match for match, test in tests.items() if test(kind)), (Kind.NOMINAL, "string"))
+    levels, is_categorical = tuple(settings.ordinal_cols.get(name, ())), name in settings.categorical_cols
+    kind = Kind.ORDINAL if levels else Kind.NOMINAL if is_categorical else kind
+    is_default = is_default and not levels and not is_categorical
+    return [PlannedInput(Feature(name, kind, dtype, levels), source, is_default=is_default)]
 
 
 def prepared(table, regression=False, partitions=3, passes=None, **given):
-    """The raw table, plan and settings of a fit. `passes` is a list that receives each pass's label."""
+    """The source, plan and settings of a fit. `cores`, `pass_seconds` and `sparse` may be given beside the settings."""
+    cores, pass_seconds, sparse = given.pop("cores", 2), given.pop("pass_seconds", 0.1), given.pop("sparse", False)
     table = table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False)
     settings = (RegressorSettings if regression else ClassifierSettings).parse(given)
     roles = {role: getattr(settings, name) for role, name in ROLES.items() if getattr(settings, name)}
     others = [name for name in table.column_names if name not in {*roles.values(), *settings.exclude_cols}]
-    inputs = tuple(describe(table.field(name), settings) for name in settings.features_cols or others)
-    target = Target(settings.label_col, describe(table.field(settings.label_col), settings).feature.dtype)
-    plan = Plan(inputs, target, regression, roles)
+    names = settings.features_cols or others
+    inputs = tuple(column for name in names for column in planned_inputs(table[name], name, settings, sparse))
+    label = planned_inputs(table[settings.label_col], settings.label_col, settings, False)[0].feature
+    widths = {column.source: column.slot + 1 for column in inputs if column.slot is not None}
+    plan = ReadPlan(inputs, Target(label.name, label.dtype), regression, roles, widths)
     check_settings(plan, settings)
-    sources = {column.source: column.feature.name for column in inputs} | roles
-    renamed = pa.table({source: table[name] for source, name in sources.items()})
+
+    renamed = pa.table({source: table[name] for source, name in ({"x" + name: name for name in names} | roles).items()})
     ends = np.linspace(0, len(table), partitions + 1).astype(int)
     parts = [renamed.slice(start, stop - start).to_batches(10_000) for start, stop in pairwise(ends)]
-    return ListStore(parts, [] if passes is None else passes), plan, settings
+    task_bytes = int(settings.max_memory_in_mb * 2**20)
+    pass_bytes = max(task_bytes // 2, 1 << 16)
+    resources = Resources(cores, 2, task_bytes, pass_bytes, pass_bytes // 2, pass_seconds)
+    return ListSource(parts, resources, [] if passes is None else passes), plan, settings
 
 
 def fit_table(table, regression=False, **given):
-    raw, plan, settings = prepared(table, regression, **given)
-    return fit_grid(raw, plan, [settings], Ledger())[0]
+    source, plan, settings = prepared(table, regression, **given)
+    return fit_grid(source, plan, [settings], FitMetrics())[0]

@@ -9,15 +9,16 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.builder import HandBuilder, builder_settings
-from sparkcart.learn.table.packed import pack_table
+from sparkcart.fit.builder import HandBuilder, builder_settings
+from sparkcart.fit.by_hand import AskedSplit
+from sparkcart.fit.training_table import prepare_table
 from sparkcart.settings import Settings
-from sparkcart.spark.fitting import opened
+from sparkcart.spark.fitting import open_source
 from sparkcart.tree.fitted import Fitted
 
 
 class Builder:
-    """Builds a tree step by step on a table that is packed once.
+    """Builds a tree step by step on a table that is read once.
 
     A node keeps its id through later steps, so these ids can differ from the breadth-first ones of `model()`.
     """
@@ -26,8 +27,8 @@ class Builder:
         self._make_model, plain = make_model, builder_settings(settings)
         with ExitStack() as stack:
             # Planned under the given settings, so that a fold or group column is no input.
-            table, plan, ledger = stack.enter_context(opened(df, [settings]))
-            self._open: HandBuilder | None = HandBuilder(pack_table(table, plan, plain, [], ledger), plain)
+            source, plan, metrics = stack.enter_context(open_source(df, [settings]))
+            self._open: HandBuilder | None = HandBuilder(prepare_table(source, plan, plain, [], metrics), plain)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -37,7 +38,7 @@ class Builder:
         self.close()
 
     def close(self) -> None:
-        """Frees the packed table."""
+        """Frees the table's blocks."""
         self._open = None
         self._stack.close()
 
@@ -68,7 +69,7 @@ class Builder:
         `missing` is "left" or "right"; by default, missing values take their better side.
         """
         listed = [levels] if isinstance(levels, str) else None if levels is None else list(levels)
-        return self._builder.split(node, feature, threshold, listed, missing)
+        return self._builder.split(node, feature, AskedSplit(threshold, listed, missing=missing))
 
     def grow(self, node: int = 0, levels: int | None = None) -> None:
         """Grows the leaves under a node to this many levels below it, or as far as the settings allow."""

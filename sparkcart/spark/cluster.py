@@ -5,14 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from pyspark.sql import DataFrame, SparkSession
-
-# Set to "false", it makes local mode move blocks through the JVM as a cluster does.
-LOCAL_FILES = "spark.sparkcart.localFiles"
 
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+_PARTITION_KEYS = {1: [0]}  # by the number of partitions
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -35,13 +32,18 @@ def is_local(spark: SparkSession) -> bool:
     return not is_connect(spark) and bool(re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)))
 
 
-def shared_scratch(spark: SparkSession) -> str | None:
-    """A folder that the driver and all tasks see, if there is one. Spark deletes it when it stops."""
-    if not is_local(spark) or spark.conf.get(LOCAL_FILES, "true") == "false":
-        return None
-    from pyspark import SparkFiles
+def expected_cores(spark: SparkSession) -> int:
+    """Under dynamic allocation, executors come only once there are tasks for them."""
+    may_grow = _is_on(spark, "spark.dynamicAllocation.enabled") and not is_local(spark)
+    return max(cores(spark), shuffle_partitions(spark)) if may_grow else cores(spark)
 
-    return SparkFiles.getRootDirectory()
+
+def encrypts_spill(spark: SparkSession) -> bool:
+    return _is_on(spark, "spark.io.encryption.enabled")
+
+
+def _is_on(spark: SparkSession, setting: str) -> bool:
+    return str(spark.conf.get(setting, "false")).lower() == "true"
 
 
 def estimated_bytes(df: DataFrame) -> int:
@@ -78,20 +80,10 @@ def labelled(spark: SparkSession, label: str, batch_rows: int | None = None) -> 
             context.setLocalProperty(name, value)
 
 
-def partition_keys(count: int) -> list[int]:
-    """For each of `count` partitions, a bigint that `repartition` sends there. Spark hashes with Murmur3, seed 42."""
-
-    def rotated(bits: np.ndarray, by: int) -> np.ndarray:
-        return (bits << np.uint32(by)) | (bits >> np.uint32(32 - by))
-
-    tried = np.arange(40 * count, dtype=np.uint32)
-    state = np.full(len(tried), 42, np.uint32)
-    for word in (tried, tried * np.uint32(0)):
-        word = rotated(word * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
-        state = rotated(state ^ word, 13) * np.uint32(5) + np.uint32(0xE6546B64)
-    state ^= np.uint32(8)
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-        state = (state ^ (state >> np.uint32(shift))) * np.uint32(factor)
-    keys = np.zeros(count, np.int64)
-    keys[state.view(np.int32)[::-1] % count] = tried[::-1]
-    return keys.tolist()
+def partition_keys(spark: SparkSession, count: int) -> list[int]:
+    """For each of `count` partitions, a bigint that `repartition` sends there."""
+    if count not in _PARTITION_KEYS:
+        tried = f"transform(sequence(0L, {40 * count}L), key -> pmod(hash(key), {count}))"
+        partitions = spark.sql(f"SELECT {tried}").collect()[0][0]
+        _PARTITION_KEYS[count] = [partitions.index(partition) for partition in range(count)]
+    return _PARTITION_KEYS[count]

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 
 from pyspark.sql import DataFrame
 
-from sparkcart.learn.fitting import check_settings, fit_grid, sharing_a_table
-from sparkcart.learn.ledger import Ledger
-from sparkcart.learn.table.plan import Plan
+from sparkcart.data.plan import ReadPlan
+from sparkcart.fit.cart import check_settings, fit_grid, sharing_a_table
+from sparkcart.fit.metrics import FitMetrics
 from sparkcart.settings import Settings
-from sparkcart.spark.schema.planning import planned, selected
-from sparkcart.spark.store import UserTable, Workspace
+from sparkcart.spark.passes.source import FrameSource
+from sparkcart.spark.passes.workspace import Workspace
+from sparkcart.spark.schema.planning import plan_read, select_sources
 from sparkcart.tree.fitted import Fitted
 
 
@@ -23,17 +24,17 @@ def fit_many(df: DataFrame, grid: Sequence[Settings]) -> list[Fitted]:
     fits: dict[int, Fitted] = {}
     for group in sharing_a_table(grid):
         members = [grid[position] for position in group]
-        with opened(df, members) as (table, plan, ledger):
-            fits.update(zip(group, fit_grid(table, plan, members, ledger)))
+        with open_source(df, members) as (source, plan, metrics):
+            fits.update(zip(group, fit_grid(source, plan, members, metrics)))
     return [fits[position] for position in range(len(grid))]
 
 
 @contextmanager
-def opened(df: DataFrame, grid: Sequence[Settings]) -> Iterator[tuple[UserTable, Plan, Ledger]]:
-    """The table, checked and ready to pack. Whatever is cached or written for it goes when the block ends."""
-    plan, ledger = planned(df, grid[0]), Ledger()
+def open_source(df: DataFrame, grid: Sequence[Settings]) -> Iterator[tuple[FrameSource, ReadPlan, FitMetrics]]:
+    """The table, checked and ready to read. Whatever is cached or written for it goes when the block ends."""
+    (plan, expressions), metrics = plan_read(df, grid[0]), FitMetrics()
     for settings in grid:
         check_settings(plan, settings)
-    frame, plan = selected(df, plan)
-    with Workspace(df.sparkSession, grid[0].staging_dir, ledger) as workspace:
-        yield UserTable(workspace, frame, plan.block_rows // 4), plan, ledger
+    frame, plan = select_sources(df, plan, expressions)
+    with Workspace(df.sparkSession, grid[0].staging_dir, metrics) as workspace:
+        yield FrameSource(workspace, frame, int(grid[0].max_memory_in_mb * 2**20)), plan, metrics

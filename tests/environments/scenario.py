@@ -23,8 +23,7 @@ from pyspark.sql import SparkSession
 import sparkcart
 from sparkcart import CARTClassificationModel, CARTClassifier, CARTRegressor, SparkCartError
 from sparkcart.cli import app as jobs
-from sparkcart.spark.cluster import LOCAL_FILES
-from sparkcart.spark.store import FrameStore
+from sparkcart.spark.passes.spark_table import SparkTable
 
 ROWS = 4000
 SPARK_HOME = Path(pyspark.__file__).parent
@@ -110,16 +109,16 @@ def run_pipeline(frame, folder, through_mlflow, **settings):
 
 
 def lose_an_executor(spark, frame):
-    """Stops one executor after the table is packed, with the blocks that it holds."""
+    """Stops one executor after the table is read, with the blocks that it holds."""
     estimator = CARTClassifier(labelCol="churn", excludeCols=["id"], maxDepth=4, pruning="none")
-    reduce, pending = FrameStore.reduce, ["0"]
+    run_pass, pending = SparkTable.run, ["0"]
 
-    def after_a_loss(store, *arguments):
+    def after_a_loss(table, *arguments):
         while pending:
             assert spark.sparkContext._jsc.sc().killAndReplaceExecutor(pending.pop())
-        return reduce(store, *arguments)
+        return run_pass(table, *arguments)
 
-    with patch.object(FrameStore, "reduce", after_a_loss):
+    with patch.object(SparkTable, "run", after_a_loss):
         model = estimator.fit(frame, {estimator.maxMemoryInMB: 0.1})
     assert not pending and model.toJSON() == estimator.fit(frame).toJSON()
     say("lost an executor and gave the same tree")
@@ -137,12 +136,11 @@ def run_jobs(spark, folder):
     say("ran the jobs on a CSV file")
 
 
-def fill_the_sockets(spark):
+def fill_the_sockets(spark, folder):
     """Thirty fits whose tasks each read and write far more than a socket buffers."""
-    spark.conf.set(LOCAL_FILES, "false")
     frame = spark.range(0, 600_000, 1, 2).selectExpr(*(f"rand({i}) as x{i}" for i in range(16)))
     frame = frame.selectExpr("*", "x0 + x1 * x2 as label")
-    estimator = CARTRegressor(maxDepth=4, pruning="none", maxMemoryInMB=100)
+    estimator = CARTRegressor(maxDepth=4, pruning="none", maxMemoryInMB=100, stagingDir=str(folder / "staging"))
     assert len({tuple(estimator.fit(frame).tree.thresholds) for _ in range(30)}) == 1
     say("thirty fits finished")
 
@@ -249,7 +247,7 @@ def main():
             refuse_caching(spark)
         say(f"Spark {spark.version}, ANSI {spark.conf.get('spark.sql.ansi.enabled')}, {sparkcart.__file__}")
         if options.sockets:
-            return fill_the_sockets(spark)
+            return fill_the_sockets(spark, folder)
         frame = run(spark, folder / "run", **settings)
         run_pipeline(frame, folder, options.mlflow, **settings)
         if options.pex:

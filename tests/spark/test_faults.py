@@ -1,18 +1,27 @@
-"""Lost blocks, retried tasks, changing inputs and interruptions. A killed executor is in tests/environments."""
+"""Lost blocks, missed blocks, retried tasks, changing inputs and interruptions, in local mode.
+
+Real executors that share no disk, and that are held or killed, are in tests/environments.
+"""
 
 import os
+import shutil
+import stat
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pytest
-from pyspark import SparkFiles
 from pyspark.sql import functions as F
 
 from sparkcart import CARTRegressor, SparkCartError
-from sparkcart.spark.store import FrameStore
-from tests.learn.oracle import assert_same_tree
+from sparkcart.spark.passes import spark_table
+from sparkcart.spark.passes.block_store import BlockStore
+from sparkcart.spark.passes.spark_table import SparkTable
+from sparkcart.spark.passes.tasks import MapTask
+from tests.oracle import assert_same_tree
 
-ESTIMATOR = CARTRegressor(maxDepth=3, pruning="none", maxMemoryInMB=0.1)
+ESTIMATOR = CARTRegressor(maxDepth=5, pruning="none", maxMemoryInMB=0.2)
 
 
 @pytest.fixture(scope="module")
@@ -27,81 +36,184 @@ def expected(frame):
     return ESTIMATOR.copy({ESTIMATOR.maxMemoryInMB: 64}).fit(frame).tree
 
 
-def before_first_pass(monkeypatch, action):
-    reduce, pending = FrameStore.reduce, [action]
+@pytest.fixture(scope="module")
+def scratch(spark):
+    """Where the tasks keep their files."""
+    return Path(spark.sparkContext.parallelize([0], 1).map(lambda _: os.environ["SPARK_LOCAL_DIRS"]).first())
 
-    def interfering(store, *arguments):
-        while pending:
+
+@pytest.fixture
+def reads(monkeypatch):
+    """Where each making of a table's blocks put them."""
+    placements, make = [], BlockStore.make
+    monkeypatch.setattr(BlockStore, "make", lambda store: make(store) or placements.append(store.placement.is_on_disk))
+    return placements
+
+
+def before(monkeypatch, phase, action, times=1):
+    """Acts just before the first passes of that phase."""
+    run, pending = SparkTable.run, [action] * times
+
+    def interfering(table, requests):
+        if pending and requests[0].phase == phase:
             pending.pop()()
-        return reduce(store, *arguments)
+        return run(table, requests)
 
-    monkeypatch.setattr(FrameStore, "reduce", interfering)
+    monkeypatch.setattr(SparkTable, "run", interfering)
 
 
 def cached(spark):
     return spark.sparkContext._jsc.getPersistentRDDs()
 
 
-def evict(spark):
+def block_manager(spark):
+    return spark._jvm.org.apache.spark.SparkEnv.get().blockManager()
+
+
+def lose_executor(spark, scratch):
+    """Drops the cached blocks, the shuffle files and the fit's own files."""
     for rdd in cached(spark).values():
-        rdd.unpersist(True)
+        block_manager(spark).removeRdd(rdd.id())
+    for path in scratch.glob("*/shuffle_*"):
+        path.unlink()
+    remove_blocks(scratch)
 
 
-def test_evicted_blocks_give_the_same_tree(spark, frame, monkeypatch):
-    estimator = CARTRegressor(maxDepth=2, pruning="holdout", maxMemoryInMB=0.4)
-    expected = estimator.fit(frame, {estimator.maxMemoryInMB: 64}).tree
-    before_first_pass(monkeypatch, lambda: evict(spark))
-    assert_same_tree(estimator.fit(frame).tree, expected)
+def remove_blocks(scratch):
+    for folder in scratch.glob("sparkcart-*"):
+        shutil.rmtree(folder)
 
 
-def test_an_input_that_changes_is_read_once_or_refused(spark, frame, monkeypatch):
-    changing = frame.withColumn("x", F.expr("reflect('java.lang.Math', 'random')").cast("double"))
-    tree = ESTIMATOR.fit(changing).tree
-    assert tree.count[tree.is_leaf].sum() == 4000
-    before_first_pass(monkeypatch, lambda: evict(spark))
+@pytest.mark.parametrize("phase", ["refine", "grow subtrees", "measure nodes"])
+def test_a_lost_executor_gives_the_same_tree_even_if_rows_change_order(
+    spark, frame, expected, scratch, monkeypatch, phase
+):
+    unordered = frame.repartition(3, "k").sortWithinPartitions(F.expr("reflect('java.lang.Math', 'random')"))
+    before(monkeypatch, phase, lambda: lose_executor(spark, scratch))
+    assert_same_tree(ESTIMATOR.fit(unordered).tree, expected)
+
+
+def test_rows_that_change_partition_when_they_are_read_again_give_the_same_tree(
+    spark, frame, expected, scratch, monkeypatch
+):
+    def lose_one_partition():
+        manager = block_manager(spark)
+        manager.removeBlock(spark._jvm.org.apache.spark.storage.RDDBlockId(max(cached(spark)), 0), True)
+        for path in scratch.glob("*/shuffle_*"):
+            path.unlink()
+
+    before(monkeypatch, "refine", lose_one_partition)
+    scattered = frame.repartition(2, F.expr("reflect('java.lang.Math', 'random')"))
+    assert_same_tree(ESTIMATOR.fit(scattered).tree, expected)
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_task_that_misses_its_blocks_is_asked_again(frame, expected, monkeypatch, tmp_path, reads, is_shuffled):
+    def missing_once_in_each_pass(requests, *arguments):
+        task, mark = MapTask(requests, *arguments), tmp_path / str(id(requests))
+        asked.append(requests)  # keeps each id unique
+
+        def attempt(batches):
+            batches = list(batches)
+            if batches and batches[0]["shard"][0].as_py() == 1 and not mark.exists():
+                mark.touch()
+                batches = [
+                    b.set_column(3, "path", pc.binary_join_element_wise(b["path"], "elsewhere", "/")) for b in batches
+                ]
+            return task(iter(batches))
+
+        return attempt
+
+    asked = []
+    monkeypatch.setattr(spark_table, "MapTask", missing_once_in_each_pass)
+    monkeypatch.setattr(spark_table, "MOST_COLLECTED_BYTES", 0 if is_shuffled else 1 << 30)
+    assert_same_tree(ESTIMATOR.fit(frame).tree, expected)
+    assert reads == [True] and len(os.listdir(tmp_path)) >= 5
+
+
+def test_blocks_that_stay_out_of_reach_are_made_again_and_at_last_carried(frame, expected, scratch, monkeypatch, reads):
+    before(monkeypatch, "count", lambda: remove_blocks(scratch), times=9)
+    monkeypatch.setattr("sparkcart.spark.passes.block_store._REMAKES_ON_DISK", 1)
+    assert_same_tree(ESTIMATOR.fit(frame).tree, expected)
+    assert reads == [True, True, False]
+
+
+@pytest.mark.parametrize(("digits", "pruning"), [(9, "none"), (1, "holdout")], ids=["plain", "shuffled for folds"])
+def test_an_input_that_changes_is_read_once_or_refused(spark, frame, scratch, monkeypatch, digits, pruning):
+    changing = frame.withColumn("x", F.round(F.expr("reflect('java.lang.Math', 'random')").cast("double"), digits))
+    estimator = CARTRegressor(maxDepth=1, pruning=pruning, maxMemoryInMB=0.2)
+    assert estimator.fit(changing).tree.count[0] == 4000
+    before(monkeypatch, "count", lambda: lose_executor(spark, scratch))
     with pytest.raises(SparkCartError, match="different rows"):
-        ESTIMATOR.fit(changing)
+        estimator.fit(changing)
+
+
+def test_a_table_that_was_shuffled_for_its_folds_survives_a_lost_executor(spark, frame, scratch, monkeypatch, reads):
+    coded, estimator = frame.withColumn("x", F.round("x", 1)), CARTRegressor(maxDepth=2, pruning="holdout")
+    expected = estimator.fit(coded)
+    before(monkeypatch, "count", lambda: lose_executor(spark, scratch))
+    model = estimator.fit(coded, {estimator.maxMemoryInMB: 0.2})
+    assert_same_tree(model.tree, expected.tree)
+    assert len(reads) == 3 and model.fitted.path.validation_risk == pytest.approx(expected.fitted.path.validation_risk)
+
+
+def failing_after_its_work(error, mark_folder):
+    def task_type(requests, *arguments):
+        task = MapTask(requests, *arguments)
+
+        def attempt(batches):
+            yield from task(batches)
+            if mark_folder is None or not (mark := mark_folder / requests[0].phase).exists():
+                mark_folder and mark.touch()
+                raise error
+
+        return attempt
+
+    return task_type
 
 
 def test_a_retried_task_gives_the_same_tree(frame, expected, monkeypatch, tmp_path):
-    reduce = FrameStore.reduce
-
-    def failing_once(store, label, reads, task, merge):
-        def attempt(blocks, emit):
-            note, mark = task(blocks, emit), tmp_path / label
-            if not mark.exists():
-                mark.touch()
-                raise OSError("a passing fault")
-            return note
-
-        return reduce(store, label, reads, attempt, merge)
-
-    monkeypatch.setattr(FrameStore, "reduce", failing_once)
+    monkeypatch.setattr(spark_table, "MapTask", failing_after_its_work(OSError("a passing fault"), tmp_path))
     assert_same_tree(ESTIMATOR.fit(frame).tree, expected)
-    assert len(os.listdir(tmp_path)) > 3
+    assert len(os.listdir(tmp_path)) == 4
+
+
+def test_a_full_disk_is_named(frame, scratch, monkeypatch):
+    monkeypatch.setattr(spark_table, "MapTask", failing_after_its_work(OSError(28, os.strerror(28)), None))
+    with pytest.raises(SparkCartError, match="disk filled up"):
+        ESTIMATOR.fit(frame)
+    assert not list(scratch.glob("sparkcart-*"))
+
+
+def test_a_read_that_fails_leaves_no_rows(spark, scratch):
+    breaking = spark.range(0, 40_000, 1, 2).selectExpr("id AS x", "if(id < 39999, id, raise_error('broken')) AS label")
+    with pytest.raises(Exception, match="broken"):
+        ESTIMATOR.fit(breaking)
+    assert not list(scratch.glob("sparkcart-*"))
 
 
 @pytest.mark.parametrize("failure", [None, KeyboardInterrupt])
-def test_nothing_is_left_behind(spark, frame, monkeypatch, failure):
+def test_rows_are_private_and_nothing_is_left_behind(spark, frame, scratch, monkeypatch, failure):
     def state():
-        files = sorted(Path(SparkFiles.getRootDirectory()).rglob("*"))
+        files = sorted(path for path in scratch.rglob("*") if path.is_file() and path not in earlier_files)
         description = spark.sparkContext.getLocalProperty("spark.job.description")
         return set(cached(spark)), files, spark.sql("set").collect(), description, mine.storageLevel
 
-    def interrupt():
-        assert set(cached(spark)) > before[0]
-        raise failure
+    def look():
+        [folder] = scratch.glob("sparkcart-*")
+        modes = {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.rglob("*")]}
+        assert modes == {0o700, 0o600} and set(cached(spark)) > at_start[0]
+        if failure:
+            raise failure
 
     mine = frame.select("*").cache()
-    mine.count()
-    before = state()
-    if failure:
-        before_first_pass(monkeypatch, interrupt)
-        with pytest.raises(failure):
-            ESTIMATOR.fit(mine)
-    else:
+    mine.collect()
+    earlier_files = set(scratch.rglob("*"))
+    at_start = state()
+    before(monkeypatch, "measure nodes", look)
+    with pytest.raises(failure) if failure else nullcontext():
         ESTIMATOR.fit(mine)
-    assert state() == before
+    assert state() == at_start
     mine.unpersist()
 
 

@@ -1,18 +1,23 @@
 import math
+import os
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from unittest import mock
 
 import numpy as np
 import pytest
 from chispa import assert_column_equality
-from pyspark.ml.feature import StringIndexer, VectorAssembler
+from pyspark.ml.evaluation import BinaryClassificationEvaluator
+from pyspark.ml.feature import HashingTF, StringIndexer, VectorAssembler
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from sparkcart import CARTClassifier, CARTRegressor, SparkCartError
-from sparkcart.spark.cluster import LOCAL_FILES, partition_keys
+from sparkcart.spark.cluster import partition_keys
+from sparkcart.spark.passes.block_store import BlockStore
+from sparkcart.spark.passes.storing import ReadTask
 from tests.fits import fit_table
-from tests.learn.oracle import assert_same_tree, mixed_table
+from tests.oracle import assert_same_tree, mixed_table
 
 TEXTBOOK = {"pruning": "none", "minInstancesPerNode": 1}
 WIDE = Decimal("12345678901234567890.0000000001")
@@ -52,46 +57,64 @@ def test_each_type_keeps_neighbouring_values_apart(spark):
     assert_column_equality(model.transform(frame), "prediction", "label")
 
 
-@pytest.mark.parametrize("local_files", ["true", "false"])
-def test_a_divided_table_gives_the_in_memory_tree(spark, monkeypatch, local_files):
-    monkeypatch.setattr("sparkcart.learn.table.passes._LEAST_DIVIDED_KEYS", 0)
-    monkeypatch.setattr("sparkcart.learn.table.passes._PARTS", 2)
-    frame = spark.range(0, 3000, 1, 2).selectExpr("double(id % 200) as x", "id % 200 + sin(id) as label")
-    estimator = CARTRegressor(maxDepth=2, maxRunnerUps=0, pruning="none")
-    spark.conf.set(LOCAL_FILES, local_files)
-    try:
-        model = estimator.fit(frame, {estimator.maxMemoryInMB: 0.015})
-    finally:
-        spark.conf.unset(LOCAL_FILES)
-    assert "divide" in [phase.name for phase in model.summary.phases]
-    assert_same_tree(model.tree, estimator.fit(frame).tree)
-
-
-@pytest.mark.parametrize("home", ["files", "cache", "stagingDir"])
-def test_the_distributed_path_gives_the_in_memory_tree(spark, tmp_path, home):
-    table = mixed_table(0, 6000, 0)
-    settings = {"maxDepth": 6, "pruning": "holdout", "missing": "learn" if home == "files" else "surrogate"}
-    staging = {"stagingDir": str(tmp_path)} if home == "stagingDir" else {}
-    spark.conf.set(LOCAL_FILES, str(home == "files").lower())
-    try:
-        model = CARTRegressor(maxMemoryInMB=0.2, **settings, **staging).fit(frame_of(spark, table).repartition(5))
-    finally:
-        spark.conf.unset(LOCAL_FILES)
+@pytest.mark.parametrize("home", ["executors", "encrypted", "no disk", "stagingDir"])
+def test_the_distributed_path_gives_the_in_memory_tree(spark, tmp_path, monkeypatch, home):
+    table, staging = mixed_table(0, 6000, 0).round(0 if home in ("executors", "stagingDir") else 9), tmp_path / "a [b]*"
+    settings = {"maxDepth": 6, "pruning": "holdout", "missing": "surrogate" if home == "encrypted" else "learn"}
+    placements, make = [], BlockStore.make
+    monkeypatch.setattr(BlockStore, "make", lambda store: make(store) or placements.append(store.placement))
+    monkeypatch.setattr("sparkcart.spark.cluster.encrypts_spill", lambda spark: home == "encrypted")
+    monkeypatch.setattr("sparkcart.spark.passes.block_store.CARRIED_PARTITION_BYTES", 60_000)
+    if home == "no disk":
+        monkeypatch.setattr("sparkcart.spark.passes.source.ReadTask", without_scratch_folder)
+    estimator = CARTRegressor(maxMemoryInMB=0.5, stagingDir=str(staging) if home == "stagingDir" else None, **settings)
+    model = estimator.fit(frame_of(spark, table).repartition(5))
     assert_same_tree(model.tree, fit_table(table, True, **settings).tree)
     passes = {phase.name: phase.passes for phase in model.fitted.summary.phases}
-    assert passes["read"] == passes["grow subtrees"] == 1 and passes["count"] >= 1
-    assert not list(tmp_path.iterdir())
+    assert passes["read"] == 1 and passes["count"] >= 1 and passes["grow subtrees"] >= 1
+    assert {(p.is_on_disk, p.may_spool) for p in placements} == {(home == "executors", home != "encrypted")}
+    assert not list(staging.parent.glob("*/*"))
 
 
-def test_many_tasks_notes_are_merged_on_executors(spark, monkeypatch):
-    monkeypatch.setattr("sparkcart.spark.store.FAN_IN", 2)
-    table = mixed_table(1, 500, 0)
-    model = CARTRegressor(maxDepth=3).fit(frame_of(spark, table).repartition(5))
-    assert_same_tree(model.tree, fit_table(table, True, maxDepth=3).tree)
+def without_scratch_folder(plan, placement):
+    def task(batches):
+        with mock.patch.dict(os.environ, SPARK_LOCAL_DIRS=""):
+            yield from ReadTask(plan, placement)(batches)
+
+    return task
+
+
+def test_what_many_tasks_send_is_merged_on_executors(spark, monkeypatch):
+    def sent_to_driver(tasks):
+        monkeypatch.setattr("sparkcart.spark.cluster.expected_cores", lambda spark: tasks)
+        model = CARTRegressor(maxMemoryInMB=2, **settings).fit(frame)
+        assert_same_tree(model.tree, fit_table(table, True, **settings).tree)
+        return {phase.name: phase.bytes_to_driver for phase in model.summary.phases}
+
+    monkeypatch.setattr("sparkcart.spark.passes.spark_table._SMALL_PASS_BYTES", 0)
+    table, settings = mixed_table(1, 40_000, 0), {"maxDepth": 1, "pruning": "none"}
+    frame = spark.createDataFrame(table).repartition(12)
+    one, many = sent_to_driver(1), sent_to_driver(12)
+    assert 0 < many["count"] < 1.2 * one["count"] and many["read"] < 1.2 * one["read"]
+    assert 0 < many["refine"] < 10_000
+
+
+def test_a_long_sparse_vector_is_kept_sparse(spark):
+    words = "transform(sequence(1, 8), i -> concat('w', pmod(hash(id, i), 300)))"
+    frame = spark.range(0, 3000, 1, 2).selectExpr(f"{words} AS words", "string(id % 3) AS kind")
+    frame = HashingTF(inputCol="words", outputCol="counts", numFeatures=2**12).transform(frame)
+    frame = StringIndexer(inputCol="kind", outputCol="index").fit(frame).transform(frame)
+    frame = VectorAssembler(inputCols=["index", "counts"], outputCol="features").transform(frame)
+    frame = frame.selectExpr("features", "int(array_contains(words, 'w7') OR kind = '1') AS label")
+    model = CARTClassifier(maxMemoryInMB=0.5, **TEXTBOOK).fit(frame)
+    assert model.numLeaves == 3
+    assert_column_equality(model.transform(frame), "prediction", "label")
+    count = next(phase for phase in model.summary.phases if phase.name == "count")
+    assert count.bytes_read / count.passes < 3000 * 2**12 / 20
 
 
 def test_each_bucket_gets_its_own_partition(spark):
-    keys = spark.createDataFrame([(key,) for key in partition_keys(37)], "key bigint")
+    keys = spark.createDataFrame([(key,) for key in partition_keys(spark, 37)], "key bigint")
     assert [row[0] for row in keys.select(F.expr("pmod(hash(key), 37)")).collect()] == list(range(37))
 
 
@@ -182,3 +205,19 @@ def test_the_builder_on_spark(spark):
     assert CARTClassifier(directives=directives).fit(frame).prune(1).numNodes == 5
     with pytest.raises(SparkCartError, match="closed"):
         builder.undo()
+
+
+@pytest.mark.parametrize(("label", "settings", "area"), [("x < 20", {"labelOrder": [1, 0]}, 1), ("false", {}, None)])
+def test_sparks_evaluator_reads_slot_one_as_label_one(spark, label, settings, area):
+    frame = spark.range(100).selectExpr("id % 50 AS x").selectExpr("x", f"double({label}) AS label")
+    scored = CARTClassifier(**settings).fit(frame).transform(frame.withColumn("label", F.expr("double(x < 20)")))
+    assert BinaryClassificationEvaluator().evaluate(scored) == (area or 0.5)
+
+
+def test_long_unique_text_is_left_out_without_reaching_the_driver(spark):
+    frame = spark.range(0, 50_000, 1, 2).selectExpr(
+        "repeat(md5(string(id)), 64) AS note", "id % 9 AS x", "id % 9 < 3 AS label"
+    )
+    model = CARTClassifier(pruning="none").fit(frame)
+    assert model.featureNames == ["x"] and model.numLeaves == 2
+    assert sum(phase.bytes_to_driver for phase in model.summary.phases) < 50_000 * 2048 / 20

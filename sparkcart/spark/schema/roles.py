@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sparkcart.data.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT
 from sparkcart.errors import SparkCartError
-from sparkcart.learn.table.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT
 from sparkcart.limits import MAX_COLUMNS
 from sparkcart.names import LetterCase, Names
 from sparkcart.settings import ClassifierSettings, Settings

@@ -1,0 +1,69 @@
+"""Resolves the settings for growing against a table."""
+
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparkcart.errors import SparkCartError
+from sparkcart.fit.training_table import GUARDED_ABOVE, TrainingTable
+from sparkcart.names import input_position
+from sparkcart.settings import Settings
+from sparkcart.split.criteria import CRITERIA
+from sparkcart.split.parameters import ColumnRules, SearchOptions, SizeLimits, SplitParameters
+from sparkcart.split.statistics import TIE
+from sparkcart.tree.schema import Feature, Kind
+
+_LEAST_DEFAULT_LEAF, _MOST_DEFAULT_LEAVES = 5, 100_000
+
+
+def split_parameters(table: TrainingTable, settings: Settings) -> SplitParameters:
+    labels, profile, categories = table.labels, table.profile, table.columns.category_counts
+    direction = monotone_directions(settings, table.columns.features)
+    if direction.any() and len(labels.present) > 2:
+        raise SparkCartError(
+            f"monotone needs a regression or two classes, but the label has {len(labels.present)} classes."
+        )
+    criterion = CRITERIA[settings.impurity](
+        class_weights=labels.class_weights,
+        prior_weights=labels.prior_weights,
+        costs=labels.costs,
+        design_effects=np.ones(len(labels.present)) if table.copies is None else table.copies.design_effects,
+        positive=labels.positive,
+    )
+
+    def rows(limit: float) -> float:
+        return float(limit if limit >= 1 else np.ceil(limit * profile.rows * (1 - TIE)))
+
+    min_leaf = rows(settings.min_instances_per_node or max(_LEAST_DEFAULT_LEAF, profile.rows // _MOST_DEFAULT_LEAVES))
+    limits = SizeLimits(
+        min_leaf=min_leaf,
+        min_split=rows(settings.min_instances_per_split or 2 * min_leaf),
+        min_weight=float(settings.min_weight_fraction_per_node * profile.weight / table.weight_scale * (1 - TIE)),
+        min_gain=settings.min_info_gain / max(labels.scale**criterion.label_power, sys.float_info.min),
+    )
+    options = SearchOptions(
+        learns_missing=settings.missing == "learn",
+        is_constrained=bool(direction.any() or limits.min_weight),
+        surrogates=min(settings.max_surrogates, len(categories) - 1) if settings.missing == "surrogate" else 0,
+        runner_ups=min(settings.max_runner_ups, len(categories) - 1),
+        sampled_cuts=int(min(settings.max_candidates or 0, profile.records)),
+    )
+    columns = ColumnRules(categories, (categories > GUARDED_ABOVE) & settings.guard_many_levels, direction)
+    return SplitParameters(criterion.specialised(), limits, columns, options)
+
+
+def monotone_directions(settings: Settings, features: Sequence[Feature]) -> np.ndarray:
+    """Each column's `monotone` direction. Raises where the promise cannot be kept."""
+    directions = np.zeros(len(features), np.int8)
+    for name, direction in settings.monotone.items():
+        column = input_position(name, (feature.name for feature in features), "monotone")
+        if features[column].kind is Kind.NOMINAL:
+            raise SparkCartError(f"monotone names {name!r}, whose levels have no order. Give one in ordinalCols.")
+        directions[column] = direction
+    if directions.any() and settings.missing == "surrogate" and settings.max_surrogates:
+        raise SparkCartError(
+            "monotone cannot be kept with missing='surrogate': as another column's surrogate, a monotone column "
+            "could send a row either way. Use missing='learn'."
+        )
+    return directions

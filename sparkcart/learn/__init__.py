@@ -1,1 +1,0 @@
-"""How a tree is found. Nothing here knows Spark."""

@@ -1,1 +1,0 @@
-"""The exact best split of a node, from statistics."""

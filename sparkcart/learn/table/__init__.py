@@ -1,1 +1,0 @@
-"""The user's table: read once, encoded, and passed over on executors."""

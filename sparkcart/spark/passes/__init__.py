@@ -1,0 +1,1 @@
+"""Runs a fit's passes as Spark jobs, on blocks that stay with the executors."""

@@ -1,0 +1,65 @@
+"""What every task does around its work, in a Python worker: rows in, rows out."""
+
+import gc
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+_MANY_OBJECTS = 20_000
+_SPOOLED_IN_MEMORY = 32 << 20
+
+
+def settle_worker() -> None:
+    """PySpark collects garbage after every task, which takes as long as the rest of a small job once numba is loaded.
+
+    Setting aside the objects that are alive now, which are modules and kernels, spares them that search.
+    """
+    if len(gc.get_objects()) > _MANY_OBJECTS:
+        gc.collect()
+        gc.freeze()
+
+
+def one_row(schema: pa.Schema, **values: Any) -> pa.RecordBatch:
+    """Columns that are not given are null. A buffer becomes a binary cell without being copied."""
+    columns = []
+    for field in schema:
+        value = values.get(field.name)
+        if isinstance(value, pa.Buffer):
+            ends = pa.py_buffer(np.array([0, value.size], np.int32))
+            columns.append(pa.Array.from_buffers(field.type, 1, [None, ends, value]))
+        else:
+            columns.append(pa.array([value], field.type))
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+    """Binary cells come as buffers, without being copied."""
+    for batch in batches:
+        columns = [
+            [cell.as_buffer() if cell.is_valid else None for cell in column]
+            if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type)
+            else column.to_pylist()
+            for column in batch.columns
+        ]
+        for values in zip(*columns):
+            yield dict(zip(batch.schema.names, values))
+
+
+def after_input(
+    output: Iterable[pa.RecordBatch], schema: pa.Schema, batches: Iterator[pa.RecordBatch], may_spool: bool
+) -> Iterator[pa.RecordBatch]:
+    """Holds a task's output back until its input has ended, in memory alone unless it `may_spool` to disk.
+
+    A worker that writes much while the JVM is still feeding it can stall for good, with both socket buffers full.
+    """
+    with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY if may_spool else 0) as spool:
+        with pa.ipc.new_stream(spool, schema) as writer:
+            for batch in output:
+                writer.write_batch(batch)
+        for _ in batches:
+            pass
+        spool.seek(0)
+        yield from pa.ipc.open_stream(spool)

@@ -1,0 +1,1 @@
+"""A node's exact best split, from statistics. The search states requests and does no I/O."""
