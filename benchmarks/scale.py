@@ -1,4 +1,4 @@
-"""Five times the rows, on 4 GB executors and a default driver: time, and the peak memory of the driver and of every Python worker."""
+"""Five times the rows, on 4 GB executors and a default driver: time, and the Python processes' peak memory."""
 
 import itertools
 import json

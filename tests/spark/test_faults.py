@@ -66,14 +66,10 @@ def cached(spark):
     return spark.sparkContext._jsc.getPersistentRDDs()
 
 
-def block_manager(spark):
-    return spark._jvm.org.apache.spark.SparkEnv.get().blockManager()
-
-
 def lose_executor(spark, scratch):
     """Drops the cached blocks, the shuffle files and the fit's own files."""
-    for rdd in cached(spark).values():
-        block_manager(spark).removeRdd(rdd.id())
+    for rdd in list(cached(spark)):
+        spark.sparkContext._jsc.sc().unpersistRDD(rdd, True)
     for path in scratch.glob("*/shuffle_*"):
         path.unlink()
     remove_blocks(scratch)
@@ -96,13 +92,7 @@ def test_a_lost_executor_gives_the_same_tree_even_if_rows_change_order(
 def test_rows_that_change_partition_when_they_are_read_again_give_the_same_tree(
     spark, frame, expected, scratch, monkeypatch
 ):
-    def lose_one_partition():
-        manager = block_manager(spark)
-        manager.removeBlock(spark._jvm.org.apache.spark.storage.RDDBlockId(max(cached(spark)), 0), True)
-        for path in scratch.glob("*/shuffle_*"):
-            path.unlink()
-
-    before(monkeypatch, "refine", lose_one_partition)
+    before(monkeypatch, "refine", lambda: lose_executor(spark, scratch))
     scattered = frame.repartition(2, F.expr("reflect('java.lang.Math', 'random')"))
     assert_same_tree(ESTIMATOR.fit(scattered).tree, expected)
 
