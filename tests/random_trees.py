@@ -52,6 +52,46 @@ COLUMNS = [
 ]
 
 
+def _coded(name, kind, dtype, codes, levels=()):
+    return Feature(name, kind, dtype, levels, missing_values=codes)
+
+
+_FLOAT_CODE = float(np.float32(-99.9))
+# As COLUMNS, with codes that mean missing: beyond the thresholds, between them and on them.
+CODED_COLUMNS = [
+    (
+        _coded("debt", Kind.FLOAT, "double", (-999.0, 0.0, 99.9)),
+        pa.float64(),
+        [-999.0, -998.5, 0.0, -0.0, 0.5, 99.9, 100.0, math.nan],
+        [-1000.0, -1.0, 0.0, 50.0],
+    ),
+    (_coded("ratio", Kind.FLOAT, "float", (_FLOAT_CODE,)), pa.float32(), [-99.9, -100.0, 1.0, math.nan], [-99.95, 0.5]),
+    (
+        _coded("months", Kind.EXACT, "int", (-1, 9999)),
+        pa.int32(),
+        [-2, -1, 0, 9999, 10000],
+        [Decimal("-1.5"), Decimal(5)],
+    ),
+    (
+        _coded("limit", Kind.EXACT, "decimal(9,2)", (Decimal("-0.01"),)),
+        pa.decimal128(9, 2),
+        [Decimal("-0.02"), Decimal("-0.01"), Decimal(0)],
+        [Decimal("-0.015"), Decimal("-0.005")],
+    ),
+    (_coded("closed", Kind.DATE, "date", (DAYS[1], date.max)), pa.date32(), [*DAYS, date.max], DAYS[:-1]),
+    (_coded("seen", Kind.TIMESTAMP, "timestamp", (MOMENTS[1],)), pa.timestamp("us", "UTC"), MOMENTS, MOMENTS[:-1]),
+    (_coded("job", Kind.NOMINAL, "string", ("", "n'a"), ("a", "b", "c")), pa.string(), [*"abcd", "", "n'a"], []),
+    (
+        _coded("band", Kind.ORDINAL, "string", ("?",), ("lo", "?", "mid", "hi")),
+        pa.string(),
+        ["lo", "?", "mid", "hi", "x"],
+        [0, 1, 2],
+    ),
+    (_coded("area", Kind.NOMINAL, "int", (0,), (1, 2, 3)), pa.int32(), [0, 1, 2, 3, 4], []),
+    (_coded("owns", Kind.NOMINAL, "boolean", (False,), (False, True)), pa.bool_(), [False, True], []),
+]
+
+
 def random_rows(seed, rows=300, columns=COLUMNS):
     random = np.random.default_rng(seed)
     return pa.table(
@@ -125,7 +165,9 @@ def random_tree(seed, splits=12, classes=("no", "yes"), surrogates=False, column
 
 
 def plain_side(condition, value):
-    if value is None or value != value:
+    if isinstance(value, datetime):
+        value = value.replace(tzinfo=None)
+    if value is None or value != value or value in condition.feature.missing_values:
         return condition.missing_side
     if condition.form == r.PRESENCE:
         return condition.low_side
@@ -135,8 +177,6 @@ def plain_side(condition, value):
         value = condition.feature.levels.index(value)
     if condition.form == r.LEVEL_SET:
         return r.LEFT if value in condition.left_levels else r.RIGHT if value in condition.right_levels else r.UNDECIDED
-    if isinstance(value, datetime):
-        value = value.replace(tzinfo=None)
     return condition.low_side if value <= condition.threshold else 1 - condition.low_side
 
 

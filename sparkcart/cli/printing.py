@@ -51,7 +51,7 @@ def validation_text(fitted: Fitted) -> str:
     lines = [f"{loss}, from {summary.rows:,} rows", f"  {'in training':<26}{figure(path.risk[step])}"]
     risk = path.validation_risk[step]
     if math.isnan(risk):
-        return "\n".join([*lines, "  not validated, as pruning is 'none' or at a given ccpAlpha"])
+        return "\n".join([*lines, "  not validated"])
     how = f"{summary.folds}-fold cross-validation" if summary.pruning == "cv" else "validation rows"
     root = f"  (RMSE {figure(math.sqrt(risk))})" if regression else ""
     lines.append(f"  {how:<26}{figure(risk)} ± {figure(path.standard_error[step], 2)}{root}")

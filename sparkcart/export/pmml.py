@@ -11,7 +11,15 @@ from lxml import etree
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.branches import Branch, Branching
-from sparkcart.export.pmml_predicates import TRUE, PmmlPredicate, data_type, route_predicate, value_text, xml_text
+from sparkcart.export.pmml_predicates import (
+    TRUE,
+    PmmlPredicate,
+    data_type,
+    missing_code_texts,
+    route_predicate,
+    value_text,
+    xml_text,
+)
 from sparkcart.export.value_sets import ValueSet
 from sparkcart.tree.schema import Feature, Kind, Target
 from sparkcart.tree.tree import Tree
@@ -75,6 +83,8 @@ def _add_input(dictionary: etree._Element, feature: Feature) -> None:
         field.set("displayName", f"{feature.name}, in {_UNITS[feature.kind]}{' UTC' * (feature.dtype == 'timestamp')}")
     if kind in ("float", "double"):
         _add(field, "Value", value="NaN", property="missing")
+    for code in missing_code_texts(feature):
+        _add(field, "Value", value=code, property="missing")
 
 
 def _add_target(

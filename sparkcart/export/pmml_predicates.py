@@ -16,6 +16,8 @@ from sparkcart.export.exact import digits, neighbours
 from sparkcart.export.float_levels import level_aliases, rounding_range
 from sparkcart.export.value_sets import Route, ValueSet, positions
 from sparkcart.export.words import threshold_text
+from sparkcart.tree.levels import float_aliases
+from sparkcart.tree.missing_codes import codes_as_levels
 from sparkcart.tree.schema import Feature, Kind, Level, spelling
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -56,6 +58,17 @@ def value_text(value: Level) -> str:
     if isinstance(value, float):
         return repr(value).replace("inf", "Infinity")
     return f"{value:f}" if isinstance(value, Decimal) else xml_text(spelling(value))
+
+
+def missing_code_texts(feature: Feature) -> list[str]:
+    """The feature's missing codes, as its field holds them."""
+    if feature.kind in (Kind.DATE, Kind.TIMESTAMP):
+        return [repr(_cut(feature, code)) for code in feature.missing_values]
+    codes = codes_as_levels(feature)
+    texts = _level_texts(codes, list(range(len(codes.levels))))
+    if feature.dtype == "float":  # not every engine rounds a double that is given for a float field
+        texts += map(value_text, float_aliases(codes.levels))
+    return texts
 
 
 def route_predicate(features: Sequence[Feature], route: Route) -> PmmlPredicate:

@@ -101,10 +101,11 @@ class NodeRules:
 
     @cached_property
     def _columns_with_missing(self) -> set[int]:
-        """Words mention missing values only where the tree has learnt what to do with them."""
+        """Words mention missing values only where the tree has learnt what to do with them, or has codes."""
         conditions = self._tree.conditions
         learnt = (conditions["missing_side"] != UNDECIDED) | (conditions["role"] == SURROGATE).any()
-        return set(conditions["column"][learnt].tolist())
+        coded = {column for column, feature in enumerate(self._tree.features) if feature.missing_values}
+        return coded.union(conditions["column"][learnt].tolist())
 
     @cached_property
     def _sql_conditions(self) -> SqlConditions:

@@ -4,6 +4,7 @@ Conditions are joined only by AND and OR, so one that is NULL acts as false, and
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from sparkcart.export.dialects import Dialect, Spark
 from sparkcart.export.exact import digits, neighbours
 from sparkcart.export.float_levels import level_aliases, rounding_range
 from sparkcart.export.value_sets import Route, ValueSet, positions
+from sparkcart.tree.missing_codes import coded_levels, codes_as_levels
 from sparkcart.tree.schema import Feature, Kind, Level
 
 _MAX_DECIMAL_DIGITS = 38
@@ -25,6 +27,13 @@ class Sql(NamedTuple):
 
 
 TRUE, FALSE = Sql("TRUE"), Sql("FALSE")
+
+
+class _CodeTests(NamedTuple):
+    """Whether a column holds one of its missing codes. Neither is true of a null."""
+
+    is_code: Sql
+    is_no_code: Sql
 
 
 def all_of(parts: Iterable[Sql]) -> Sql:
@@ -53,6 +62,10 @@ class SqlConditions:
         self._features, self._dialect, self._reads = features, dialect, reads
         self._aliases = {column: level_aliases(features[column]) for column in reads}
         self._level_texts: dict[int, dict[int, str]] = {column: {} for column in reads}
+        self._code_tests = {
+            column: self._write_code_tests(column) for column in reads if features[column].missing_values
+        }
+        self._with_coded_levels = {column for column in reads if coded_levels(features[column])}
 
     def takes_route(self, route: Route, known: Mapping[int, ValueSet]) -> Sql:
         """`known` says what some columns can hold here, which spares tests."""
@@ -65,7 +78,7 @@ class SqlConditions:
         return later_steps
 
     def is_in(self, column: int, values: ValueSet, may_be_missing: bool = True) -> Sql:
-        """The condition that the column's value is in the set. Null and NaN are both missing."""
+        """The condition that the column's value is in the set. Null, NaN and the column's codes are missing."""
         feature, read = self._features[column], self._reads[column]
         passes_nan: bool | None  # None if that depends on the engine
         if not values.members:
@@ -82,14 +95,40 @@ class SqlConditions:
             passes_nan = values.high is None and self._dialect.nan_is_greatest
 
         may_be_nan = may_be_missing and (feature.kind is Kind.FLOAT or feature.dtype in ("float", "double"))
+        may_be_code = may_be_missing and column in self._code_tests
         if values.missing:
             alternatives = [all_of(tests), Sql(f"{read} IS NULL")]
             if may_be_nan and not passes_nan:
                 alternatives.append(Sql(self._dialect.is_nan(read)))
+            if may_be_code:
+                alternatives.append(self._code_tests[column].is_code)
             return any_of(alternatives)
         if may_be_nan and passes_nan is not False:
             tests.append(Sql(self._dialect.is_not_nan(read)))
+        if may_be_code and (values.has_unseen or not feature.has_levels or column in self._with_coded_levels):
+            tests.append(self._code_tests[column].is_no_code)
         return all_of(tests)
+
+    def _write_code_tests(self, column: int) -> _CodeTests:
+        feature = self._features[column]
+        if feature.kind in (Kind.DATE, Kind.TIMESTAMP):
+            by_code = [self._moment_tests(column, code) for code in feature.missing_values]
+            return _CodeTests(any_of(test.is_code for test in by_code), all_of(test.is_no_code for test in by_code))
+        codes = SqlConditions([codes_as_levels(feature)], self._dialect, {0: self._reads[column]})
+        every_code = (1 << len(feature.missing_values)) - 1
+        return _CodeTests(*(codes._level_test(0, ValueSet(bits, False)) for bits in (every_code, ~every_code)))
+
+    def _moment_tests(self, column: int, code: Any) -> _CodeTests:
+        """A date or time is matched as a range, since dialects know only how to compare one by order."""
+        tick = timedelta(days=1) if self._features[column].kind is Kind.DATE else timedelta(microseconds=1)
+        inside, outside = [], []
+        if code > code.min:
+            inside.append(self._comparison(column, ">", code - tick))
+            outside.append(self._comparison(column, "<=", code - tick))
+        if code < code.max:
+            inside.append(self._comparison(column, "<=", code))
+            outside.append(self._comparison(column, ">", code))
+        return _CodeTests(all_of(inside), any_of(outside))
 
     def _level_test(self, column: int, values: ValueSet) -> Sql:
         """A set that holds unseen levels is written as the negation of the list of levels outside it."""

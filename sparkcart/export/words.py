@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from sparkcart.export.value_sets import ValueSet, positions, sides
+from sparkcart.tree.missing_codes import coded_levels
 from sparkcart.tree.plain import Condition
 from sparkcart.tree.routing import LEFT
-from sparkcart.tree.schema import Feature, Kind
+from sparkcart.tree.schema import Feature, Kind, spelling
 from sparkcart.tree.tree import Tree
 
 _MAX_LEVELS = 8  # named in one list; the rest are counted
@@ -88,12 +89,41 @@ def condition_text(condition: Condition) -> str:
 
 def values_text(feature: Feature, values: ValueSet) -> str:
     name = name_text(feature.name)
+    if feature.missing_values and feature.has_levels and not values.has_every_value(feature):
+        coded = sum(1 << position for position in coded_levels(feature))
+        values = values._replace(members=values.members & ~coded)
+    missing = " or ".join(["missing", *_code_texts(feature, feature.missing_values)])
     if not values.members:
-        return f"{name} is missing" if values.missing else f"{name} has no possible value"
+        return f"{name} is {missing}" if values.missing else f"{name} has no possible value"
     if values.has_every_value(feature):
-        return f"{name} is anything" if values.missing else f"{name} is present"
-    text = _levels_text(feature, values) if feature.has_levels else _range(feature, values)
-    return f"{text} or missing" if values.missing else text
+        if values.missing:
+            return f"{name} is anything"
+        text, covered = f"{name} is present", feature.missing_values
+    elif feature.has_levels:
+        text = _levels_text(feature, values)
+        is_open = text.startswith(f"{name} not in ")
+        covered = tuple(code for code in feature.missing_values if is_open and code not in feature.levels)
+    else:
+        text, covered = _range(feature, values), _codes_in_range(feature, values)
+    if values.missing:
+        return f"{text} or {missing}"
+    return f"{text} (not {', '.join(_code_texts(feature, covered))})" if covered else text
+
+
+def _codes_in_range(feature: Feature, values: ValueSet) -> tuple[Any, ...]:
+    return tuple(
+        code
+        for code in feature.missing_values
+        if (values.low is None or code > values.low) and (values.high is None or code <= values.high)
+    )
+
+
+def _code_texts(feature: Feature, codes: tuple[Any, ...]) -> list[str]:
+    if not feature.has_levels:
+        return [threshold_text(feature, code) for code in codes]
+    names = dict(zip(feature.levels, feature.level_names)) if codes else {}
+    shown = [names.get(code, code) for code in codes]
+    return [_quoted(code) if isinstance(code, str) else spelling(code) for code in shown]
 
 
 def _range(feature: Feature, values: ValueSet) -> str:

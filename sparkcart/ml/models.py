@@ -1,5 +1,6 @@
 """The fitted models. Reports and exports are imported where they are used, so that scoring loads none of them."""
 
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -22,6 +23,8 @@ from sparkcart.tree.tree import Tree
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SIZES = ("ccpAlpha", "maxLeaves")
 
 
 class ModelSummary:
@@ -118,16 +121,35 @@ class CARTModel(Model, Saved):
         return nodes_table(self.tree)
 
     def pruningPath(self) -> "pd.DataFrame":
-        """A row for each subtree that `prune` can give, by rising alpha."""
+        """A row for each subtree that some alpha gives, from the largest down, and for this model's own."""
         from sparkcart.report.nodes import path_table
 
         return path_table(self.fitted)
 
-    def prune(self, alpha: float) -> Self:
-        """The model at another point of the pruning path, larger or smaller. This one is unchanged."""
-        pruned = self.copy()
-        pruned.fitted = self.fitted.at(alpha)
+    def prune(self, alpha: float | None = None, *, leaves: int | None = None) -> Self:
+        """The model with another subtree of the grown tree, larger or smaller. This one is unchanged.
+
+        Give a point of the pruning path as `alpha`, or ask for the least-risk subtree that has so many `leaves`.
+        """
+        if leaves is not None and alpha is None:
+            return self._resized(self.fitted.with_leaves(leaves))
+        if alpha is None or leaves is not None:
+            raise SparkCartError("prune needs either alpha or leaves, as in prune(0.001) or prune(leaves=8).")
+        pruned = self._resized(self.fitted.at(alpha))
         return pruned._set(ccpAlpha=alpha) if np.isfinite(alpha) else pruned
+
+    def collapse(self, node: int | Iterable[int]) -> Self:
+        """The model with this node, or each of these nodes, as a leaf. Its nodes are numbered afresh."""
+        nodes: list[Any] = list(node) if isinstance(node, Iterable) and not isinstance(node, str) else [node]
+        return self._resized(self.fitted.collapsed(nodes))
+
+    def _resized(self, fitted: Fitted) -> Self:
+        """A copy with another subtree, and without the settings that chose this one's size."""
+        resized = self.copy()
+        resized.fitted = fitted
+        if fitted is not self.fitted:
+            resized._paramMap = {param: value for param, value in resized._paramMap.items() if param.name not in _SIZES}
+        return resized
 
     def predict(self, value: Any, *, timeZone: str | None = None) -> Any:
         """The prediction for one Vector, Row or dict, with no Spark job. `timeZone` is as in `Tree.predict`."""
@@ -152,11 +174,15 @@ class CARTModel(Model, Saved):
 
         return gains(df, self.tree, self.settings, bins)
 
-    def explain(self, df: DataFrame, **options: Any) -> DataFrame:
-        """Adds `contributions`, `baseline` and `reasons`."""
+    def explain(self, df: DataFrame, *, direction: str | None = None, maxReasons: int = 3, **names: str) -> DataFrame:
+        """Adds `contributions`, `baseline` and `reasons`, which `contributionsCol=` and the like rename.
+
+        `direction`, "raises" or "lowers", keeps only the reasons that push the prediction that way.
+        """
+        from sparkcart.report.reasons import ReasonChoice
         from sparkcart.spark.scoring.explaining import explain
 
-        return explain(df, self.tree, self.settings, **options)
+        return explain(df, self.tree, self.settings, ReasonChoice(direction, maxReasons), names)
 
     def report(self, df: DataFrame | dict[Any, DataFrame] | None = None) -> str:
         """One self-contained HTML page. With `df`, or a dict of named samples, it shows how the tree does there."""

@@ -1,25 +1,53 @@
 """A row's largest contributions, in words. Arrow writes the text, so no Python runs for each row."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkcart.errors import SparkCartError
 from sparkcart.tree.keys import plain_levels
+from sparkcart.tree.missing_codes import is_missing_code
 from sparkcart.tree.schema import Feature, Target
 
-_MAX_REASONS = 3
+_SIGNS = {"raises": 1, "lowers": -1}
 _NOISE = 1e-9  # of the row's largest contribution
 
 
-def reasons(contributions: np.ndarray, features: list[Feature], values: list[pa.Array], target: Target) -> pa.Array:
+@dataclass(frozen=True)
+class ReasonChoice:
+    """Which of a row's contributions are put into words."""
+
+    direction: str | None = None  # "raises" or "lowers"; None takes both
+    max_reasons: int = 3
+
+    def __post_init__(self) -> None:
+        if self.direction not in (None, *_SIGNS):
+            raise SparkCartError(f"direction is {self.direction!r}, but must be 'raises', 'lowers' or None.")
+        most = self.max_reasons
+        if isinstance(most, bool) or not isinstance(most, int | np.integer) or most < 1:
+            raise SparkCartError(f"maxReasons is {most!r}, but must be a whole number of 1 or more.")
+
+
+_STRONGEST = ReasonChoice()
+
+
+def reasons(
+    contributions: np.ndarray,
+    features: list[Feature],
+    values: list[pa.Array],
+    target: Target,
+    choice: ReasonChoice = _STRONGEST,
+) -> pa.Array:
     """A list of sentences for each row, strongest first.
 
     `contributions` is (rows, features), and `values` has each feature's column.
     """
     sizes = np.abs(contributions)
-    largest = np.argsort(-sizes, axis=1, kind="stable")[:, :_MAX_REASONS]
-    largest_sizes = np.take_along_axis(sizes, largest, axis=1)
-    is_reason = largest_sizes > largest_sizes[:, :1] * _NOISE
+    pushes = sizes if choice.direction is None else contributions * _SIGNS[choice.direction]
+    largest = np.argsort(-pushes, axis=1, kind="stable")[:, : choice.max_reasons]
+    is_reason = np.take_along_axis(pushes, largest, axis=1) > sizes.max(axis=1, keepdims=True, initial=0) * _NOISE
     # From here on, arrays have an entry for each sentence, row by row.
     rows, columns = np.nonzero(is_reason)[0], largest[is_reason]
     amounts = contributions[rows, columns]
@@ -51,7 +79,7 @@ def outcome_words(target: Target) -> str:
 
 
 def _subjects(feature: Feature, values: pa.Array) -> pa.Array:
-    """How each sentence starts: `age = 31`, or `a missing age`."""
+    """How each sentence starts: `age = 31`, `age = -999 (missing)` or `age being missing`."""
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
     if pa.types.is_timestamp(values.type):
@@ -64,7 +92,10 @@ def _subjects(feature: Feature, values: pa.Array) -> pa.Array:
         places = pc.index_in(plain_levels(values.cast(pa.float64())), pa.array(map(float, feature.levels)))
         text = pc.coalesce(pa.array(feature.level_names).take(places), text)
     text = pc.if_else(pc.equal(text, ""), "''", text)
-    return pc.binary_join_element_wise(f"{feature.name} = ", text, "").fill_null(f"a missing {feature.name}")
+    remark = pc.if_else(is_missing_code(feature, values), " (missing)", "") if feature.missing_values else ""
+    return pc.binary_join_element_wise(f"{feature.name} = ", text, remark, "").fill_null(
+        f"{feature.name} being missing"
+    )
 
 
 def _rounded(sizes: np.ndarray) -> np.ndarray:

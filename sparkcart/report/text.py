@@ -156,7 +156,9 @@ def _pruning_section(fitted: Fitted) -> list[str]:
     if not np.isnan(path.validation_risk).all():
         columns |= {"validation": loss.validation, "standard error": loss.standard_error}
     order = sorted(shown, reverse=True)
-    cells = [[number_text(column[step]) for column in columns.values()] for step in order]
+    cells = [
+        ["-" if np.isnan(column[step]) else number_text(column[step]) for column in columns.values()] for step in order
+    ]
     header, *rows = _aligned([list(columns), *cells])
     rows[order.index(chosen)] += "  <- chosen"
     lines += [header, *rows]

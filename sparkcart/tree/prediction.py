@@ -17,6 +17,7 @@ import pyarrow as pa
 from sparkcart.errors import SparkCartError
 from sparkcart.tree.keys import decimal_words, float_keys, level_keys, plain_levels, write_keys
 from sparkcart.tree.levels import float_aliases
+from sparkcart.tree.missing_codes import is_missing_code
 from sparkcart.tree.plain import PlainTree
 from sparkcart.tree.routing import CUT, HIGHEST, MISSING, ORDINAL_CUT, PRESENCE, UNSEEN, Router
 from sparkcart.tree.schema import Feature, Kind
@@ -41,6 +42,7 @@ class Scorer:
             conditions["cut"][here], self._writers[column] = _prepare(
                 tree.features[column], scored_type, tree.thresholds[here]
             )
+        self._coded = {column: tree.features[column] for column in types if tree.features[column].missing_values}
         self.router: Router = tree.structure._replace(conditions=conditions)
 
     def keys(self, columns: dict[int, pa.Array], rows: int) -> np.ndarray:
@@ -48,6 +50,8 @@ class Scorer:
         keys = np.empty((len(self._writers), rows), np.int64)
         for out, (column, write) in zip(keys, self._writers.items()):
             write(columns[column], out)
+            if column in self._coded:
+                out[is_missing_code(self._coded[column], columns[column])] = MISSING
         return keys
 
     def leaves(self, columns: dict[int, pa.Array], rows: int) -> np.ndarray:

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcart.errors import SparkCartError
+from sparkcart.errors import SparkCartError, suggestion
 from sparkcart.names import LetterCase, Names
 from sparkcart.tree.plain import PlainTree
 from sparkcart.tree.schema import Feature
 from sparkcart.tree.time_zones import on_training_clock
+
+_MOST_HINTS = 10
 
 # How Spark stores an MLlib vector. A dense one has neither a size nor indices.
 _MLLIB_PARTS = {
@@ -34,6 +36,7 @@ def locate_inputs(tree: PlainTree, column_names: Sequence[str], case: LetterCase
     names = Names(column_names, case)
     feature_names = {feature.name for feature in tree.features}
     locations = InputLocations({}, {})
+    _refuse_absent_columns(tree, names, column_names)
     for position in tree.structure.columns().tolist():
         feature = tree.features[position]
         if feature.vector is not None and (feature.vector in names or feature.name not in names):
@@ -46,6 +49,22 @@ def locate_inputs(tree: PlainTree, column_names: Sequence[str], case: LetterCase
                 "of its inputs. Add the column."
             )
     return locations
+
+
+def _refuse_absent_columns(tree: PlainTree, names: Names, column_names: Sequence[str]) -> None:
+    """Names them all at once. `Names` has the words for a single one."""
+    read = [tree.features[position] for position in tree.structure.columns().tolist()]
+    needed = dict.fromkeys(feature.vector or feature.name for feature in read if feature.name not in names)
+    absent = [name for name in needed if name not in names]
+    if len(absent) < 2:
+        return
+    inputs = Names(feature.name for feature in tree.features)
+    spare = [name for name in column_names if name not in inputs]
+    hints = [f" For {name!r}:{hint}" for name in absent[:_MOST_HINTS] if (hint := suggestion(name, spare))]
+    raise SparkCartError(
+        f"The table lacks {len(absent):,} columns that the model reads: {', '.join(map(repr, absent))}. "
+        f"Add or rename them.{''.join(hints)}"
+    )
 
 
 def read_columns(tree: PlainTree, table: Any, time_zone: str | None = None) -> dict[int, pa.Array]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sparkcart.tree import routing as r
 from sparkcart.tree.schema import Feature, Kind
-from tests.random_trees import COLUMNS, random_tree
+from tests.random_trees import CODED_COLUMNS, COLUMNS, random_tree
 
 ODD_TEXTS = tuple(
     sorted(["a\nb", "tab\t", "x'); DROP TABLE t; --", "\\", "\\'", "${env:HOME}", "$", "A", "a", "%_", "😀"])
@@ -45,7 +45,7 @@ MORE_COLUMNS = [
 ]
 FLOATS = tuple(np.float32([-math.inf, 0, 0.1, 0.2, 3, np.finfo(np.float32).max, math.inf]).tolist())
 FLOAT_LEVELS = (Feature("rate", Kind.NOMINAL, "float", FLOATS), pa.float32(), [*FLOATS, -0.0, 0.15, math.nan], [])
-ALL_COLUMNS = [*COLUMNS, *MORE_COLUMNS, FLOAT_LEVELS]
+ALL_COLUMNS = [*COLUMNS, *MORE_COLUMNS, FLOAT_LEVELS, *CODED_COLUMNS]
 SLOTS = [
     (
         Feature(f"slot {slot}", Kind.FLOAT, "double", vector="v0", slot=slot),

@@ -7,9 +7,11 @@ import pytest
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import Row
 
-from sparkcart import CARTRegressionModel, SparkCartError, Tree
+from sparkcart import CARTClassificationModel, CARTRegressionModel, SparkCartError, Tree
+from sparkcart.ml.persistence import stage_from_json, stage_to_json
 from tests.ml.made_models import bushy_tree, chain_tree, made_fit, made_model, on_vector
 from tests.random_trees import COLUMNS, MOMENTS, plain_leaf, random_rows, random_tree
+from tests.tree.test_subtrees import fit_of
 
 
 @pytest.mark.parametrize("classes", [(), ("no", "yes"), (False, True)])
@@ -97,3 +99,40 @@ def test_exports_and_reports_are_reached_from_the_model():
 def test_a_model_takes_only_its_own_kind_of_fit():
     with pytest.raises(SparkCartError, match="CARTRegressor"):
         CARTRegressionModel(made_fit(random_tree(0)))
+
+
+def off_the_path(model):
+    return model.prune(leaves=min(set(range(1, 21)) - set(model.pruningPath().leaves)))
+
+
+@pytest.mark.parametrize("resize", [off_the_path, lambda model: model.collapse([1, 5])])
+def test_a_resized_model_is_saved_and_described_as_it_is(resize):
+    whole = CARTClassificationModel(fit_of(random_tree(4, 20))).prune(0.0)
+    resized = resize(whole)
+    model = stage_from_json(stage_to_json(resized))
+    assert model.fitted.off_path is not None and model.numLeaves < whole.numLeaves
+    assert model.toJSON() == resized.toJSON() and model.toSQL() == resized.toSQL() != whole.toSQL()
+    assert (model.getCcpAlpha(), whole.getCcpAlpha()) == (None, 0)
+
+    (chosen,) = model.pruningPath().query("chosen").itertuples()
+    leaves = model.nodes().query("isLeaf")
+    assert (chosen.leaves, chosen.risk) == (len(leaves), pytest.approx(leaves.risk.sum()))
+    (line,) = [line for line in repr(model.summary).splitlines() if "<- chosen" in line]
+    assert line.split()[:2] == ["-", str(len(leaves))]
+    assert f"{len(leaves)} of the 21 leaves grown" in model.report()
+    assert model.prune(0.0).toJSON() == whole.toJSON()
+
+
+@pytest.mark.parametrize(
+    ("resize", "words"),
+    [
+        (lambda model: model.prune(), "either alpha or leaves"),
+        (lambda model: model.prune(0.1, leaves=2), "either alpha or leaves"),
+        (lambda model: model.prune(leaves=99), "from 1 to 13"),
+        (lambda model: model.collapse(-1), "no node -1"),
+        (lambda model: model.collapse("12"), "no node '12'"),
+    ],
+)
+def test_an_impossible_size_or_node_is_refused(resize, words):
+    with pytest.raises(SparkCartError, match=words):
+        resize(made_model(random_tree(0)))

@@ -2,8 +2,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
-from sparkcart.report.reasons import reasons
+from sparkcart import SparkCartError
+from sparkcart.report.reasons import ReasonChoice, reasons
 from sparkcart.tree.schema import Feature, Kind, Target
 from tests.random_trees import COLUMNS, random_rows
 
@@ -20,7 +22,7 @@ def test_the_three_largest_contributions_are_told_in_order():
             "b = 2 lowers the predicted price by 0.3",
             "a = 1.5 raises the predicted price by 0.0123",
         ],
-        ["a missing b lowers the predicted price by 2", "a missing a raises the predicted price by 1"],
+        ["b being missing lowers the predicted price by 2", "a being missing raises the predicted price by 1"],
         [],
     ]
 
@@ -44,8 +46,35 @@ def test_every_type_of_column_is_told():
     told = reasons(contributions, features, [column.chunk(0) for column in rows.columns], PRICE).to_pylist()
     for sentences, strongest in zip(told, abs(contributions).argmax(1)):
         assert len(sentences) == 3
-        assert sentences[0].removeprefix("a missing ").startswith(features[strongest].name)
+        assert sentences[0].startswith(features[strongest].name)
 
 
 def test_one_leaf_has_no_reasons():
     assert reasons(np.zeros((2, 0)), [], [], PRICE).to_pylist() == [[], []]
+
+
+@pytest.mark.parametrize(
+    ("direction", "most", "expected"),
+    [("raises", 4, ["ca", ""]), ("lowers", 1, ["b", "a"]), ("lowers", 9, ["bd", "ab"]), (None, 4, ["bcda", "ab"])],
+)
+def test_reasons_keep_to_a_direction_and_a_number(direction, most, expected):
+    features = [Feature(name, Kind.FLOAT, "double") for name in "abcd"]
+    contributions = np.array([[0.1, -0.5, 0.3, -0.2], [-2, -1, 1e-17, 0]])
+    told = reasons(contributions, features, [pa.array([1, None])] * 4, PRICE, ReasonChoice(direction, most)).to_pylist()
+    assert ["".join(sentence[0] for sentence in row) for row in told] == expected
+    assert all((direction or "") in sentence for row in told for sentence in row)
+
+
+@pytest.mark.parametrize(
+    ("direction", "most", "words"),
+    [("up", 3, "direction"), ([], 3, "direction"), (None, 0, "maxReasons"), (None, 2.5, "maxReasons")],
+)
+def test_another_direction_or_number_is_refused(direction, most, words):
+    with pytest.raises(SparkCartError, match=words):
+        ReasonChoice(direction, most)
+
+
+def test_a_code_is_told_as_missing():
+    features = [Feature("debt", Kind.FLOAT, "double", missing_values=(-999.0,))]
+    told = reasons(np.ones((2, 1)), features, [pa.array([-999.0, 5.0])], PRICE).to_pylist()
+    assert [row[0].partition(" raises")[0] for row in told] == ["debt = -999 (missing)", "debt = 5"]

@@ -6,8 +6,9 @@ from pyspark.sql import functions as F
 from sparkcart import SparkCartError
 from sparkcart.spark.scoring import explaining_arrow
 from tests.ml.made_models import bushy_tree, made_model, on_vector
-from tests.random_trees import COLUMNS, random_rows, random_tree
+from tests.random_trees import CODED_COLUMNS, COLUMNS, plain_leaf, random_rows, random_tree
 from tests.report.test_shapley import explained
+from tests.spark.test_scoring import frame_of
 
 SCHEMA = ", ".join(f"c{place} {feature.dtype}" for place, (feature, *_) in enumerate(COLUMNS))
 
@@ -62,3 +63,18 @@ def test_a_task_reads_all_its_input_before_it_writes(monkeypatch):
     first = next(spooled)
     assert next(unread, None) is None
     assert [batch.columns[2:] for batch in (first, *spooled)] == [columns[2:] for columns in sent]  # no NaN there
+
+
+def test_codes_are_explained_as_missing_and_reasons_keep_to_a_direction(spark, tmp_path):
+    tree, rows = random_tree(1, 30, columns=CODED_COLUMNS), random_rows(1, 100, CODED_COLUMNS)
+    model, df = made_model(tree), frame_of(spark, rows, tmp_path)
+    result = (
+        model.explain(df, direction="raises", maxReasons=2).select("baseline", "contributions", "reasons").collect()
+    )
+    totals = [row.baseline + sum(row.contributions.values()) for row in result]
+    assert totals == pytest.approx(tree.value[[plain_leaf(tree, row) for row in rows.to_pylist()], 1])
+    for row in result:
+        raising = sorted((name for name, push in row.contributions.items() if push > 1e-12), key=row.contributions.get)
+        assert [reason.split()[0] for reason in row.reasons] == raising[::-1][:2]
+    with pytest.raises(SparkCartError, match="Did you mean 'maxReasons'"):
+        model.explain(df, max_reasons=2)

@@ -14,7 +14,7 @@ from sparkcart import SparkCartError
 from sparkcart.spark.scoring import native as scoring_native
 from sparkcart.tree.schema import Feature, Kind
 from tests.ml.made_models import bushy_tree, chain_tree, made_model, on_vector
-from tests.random_trees import COLUMNS, MOMENTS, plain_leaf, random_rows, random_tree
+from tests.random_trees import CODED_COLUMNS, COLUMNS, MOMENTS, plain_leaf, random_rows, random_tree
 
 CODES = (Feature("code", Kind.NOMINAL, "float", (0.0, 0.5, 7.0)), pa.float32(), [-0.0, 0.5, 7.0, 3.0, math.nan], [])
 CLOCK = (Feature("clock", Kind.TIMESTAMP, "timestamp_ntz"), pa.timestamp("us"), MOMENTS, MOMENTS[:-1])
@@ -75,6 +75,39 @@ def test_each_way_reaches_the_leaves_that_the_splits_spell(
         assert all(row.rawPrediction == row.probability for row in outputs)
     else:
         assert [row.spread for row in outputs] == tree.variance[leaves].tolist()
+
+
+@pytest.mark.parametrize("way", ["case", "steps", "python"])
+@pytest.mark.parametrize("surrogates", [False, True])
+def test_each_way_takes_codes_for_missing(spark, tmp_path, monkeypatch, way, surrogates):
+    allow_only(monkeypatch, way)
+    tree, rows = random_tree(3, 25, surrogates=surrogates, columns=CODED_COLUMNS), random_rows(3, 600, CODED_COLUMNS)
+    scored = made_model(tree, leafCol="leaf").transform(frame_of(spark, rows, tmp_path))
+    assert way_of(scored) == way
+    assert [row.leaf for row in scored.select("leaf").collect()] == [plain_leaf(tree, row) for row in rows.to_pylist()]
+
+
+@pytest.mark.parametrize("way", ["steps", "python"])
+def test_a_slot_may_have_codes_even_one_that_a_sparse_vector_leaves_out(spark, monkeypatch, way):
+    allow_only(monkeypatch, way)
+    tree, values = on_vector(bushy_tree(16)), np.random.default_rng(0).choice([0, 0.3, 0.7, 9], (60, 4))
+    coded = [replace(feature, missing_values=(0.0, 9.0)) for feature in tree.features[:3]]
+    tree = replace(tree, features=(*coded, tree.features[3]))
+    vectors = [(Vectors.sparse(4, {i: x for i, x in enumerate(row) if x}),) for row in values]
+    scored = made_model(tree, leafCol="leaf").transform(spark.createDataFrame(vectors, ["features"]))
+    assert way_of(scored) == way
+    expected = [plain_leaf(tree, {f"x{i}": x for i, x in enumerate(row)}) for row in values]
+    assert [row.leaf for row in scored.collect()] == expected
+
+
+def test_a_code_follows_its_name_when_an_indexer_is_fitted_again(spark):
+    feature = Feature("job", Kind.NOMINAL, "double", (0.0, 1.0, 2.0), ("a", "b", "?"), missing_values=(2.0,))
+    tree = random_tree(1, 6, columns=[(feature, None, [], [])])
+    metadata = {"ml_attr": {"type": "nominal", "vals": ["?", "a", "b"]}}
+    frame = spark.sql("VALUES (0D), (1D), (2D) AS t(job)").withMetadata("job", metadata)
+    expected = [plain_leaf(tree, {"job": index}) for index in (None, 0.0, 1.0)]
+    assert len(set(expected)) > 1
+    assert [row.leaf for row in made_model(tree, leafCol="leaf").transform(frame).collect()] == expected
 
 
 @pytest.mark.parametrize(

@@ -133,3 +133,8 @@ def test_lists_are_read_as_vectors(kind):
 def test_other_lists_are_refused(cell, words):
     with pytest.raises(SparkCartError, match=words):
         on_vector(bushy_tree(16)).predict(pa.table({"features": [cell]}))
+
+
+def test_one_error_names_every_column_that_the_table_lacks():
+    with pytest.raises(SparkCartError, match=r"lacks 3 columns.*'x0', 'x2', 'x3'.*For 'x0': Did you mean 'x_0'"):
+        bushy_tree(32).predict(pa.table({"x_0": [1.0], "x1": [1.0]}))

@@ -44,7 +44,7 @@ class ColumnTyper:
             if name == self.label and conversion.dtype == "string" and name not in self.options.types:
                 check_classes(name, counts)
             # A model fitted on padded categories, from Parquet say, knows them only with their padding.
-            categories = self.trained[name].levels if name in self.trained else ()
+            categories = (*feature.levels, *feature.missing_values) if (feature := self.trained.get(name)) else ()
             keeps_padding = any(isinstance(each, str) and each != each.strip(PADDING) for each in categories)
             conversion.trim = PADDED in counts.cells and not keeps_padding
             conversion.markers = counts.values(["marker"])

@@ -3,7 +3,8 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcart.report.reasons import outcome_words
+from sparkcart.errors import SparkCartError, suggestion
+from sparkcart.report.reasons import ReasonChoice, outcome_words
 from sparkcart.settings import Settings
 from sparkcart.spark.scoring.arrow import Receiver
 from sparkcart.spark.scoring.explaining_arrow import Explainer
@@ -11,23 +12,22 @@ from sparkcart.spark.scoring.inputs import find_inputs
 from sparkcart.spark.scoring.transform import Output, check_names
 from sparkcart.tree.tree import Tree
 
+_COLUMNS = {"contributionsCol": "contributions", "baselineCol": "baseline", "reasonsCol": "reasons"}
 
-def explain(
-    df: DataFrame,
-    tree: Tree,
-    settings: Settings,
-    *,
-    contributionsCol: str = "contributions",
-    baselineCol: str = "baseline",
-    reasonsCol: str = "reasons",
-) -> DataFrame:
-    """`df` with each of the three columns whose name is not empty."""
+
+def explain(df: DataFrame, tree: Tree, settings: Settings, choice: ReasonChoice, renamed: dict[str, str]) -> DataFrame:
+    """`df` with each of the three columns whose name is not empty. `renamed` has the names that were given."""
+    for option in renamed:
+        if option not in _COLUMNS:
+            hint = suggestion(option, ["direction", "maxReasons", *_COLUMNS])
+            raise SparkCartError(f"explain has no option {option!r}.{hint}")
     inputs = find_inputs(df, tree)
-    names = {"contributionsCol": contributionsCol, "baselineCol": baselineCol, "reasonsCol": reasonsCol}
+    names = _COLUMNS | renamed
     outputs = {setting: Output(name, setting) for setting, name in names.items() if name}
     check_names(df, outputs)
 
-    explainer = Explainer(Receiver(inputs.tree, inputs.dtypes, settings.unseen_levels == "error"), bool(reasonsCol))
+    receiver = Receiver(inputs.tree, inputs.dtypes, settings.unseen_levels == "error")
+    explainer = Explainer(receiver, choice if names["reasonsCol"] else None)
     scratch = inputs.scratch
     keys = F.array(*(F.lit(tree.features[column].name) for column in explainer.listed)).cast("array<string>")
     columns = {

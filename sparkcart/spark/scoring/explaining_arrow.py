@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from sparkcart.report.reasons import reasons
+from sparkcart.report.reasons import ReasonChoice, reasons
 from sparkcart.report.shapley import Shapley
 from sparkcart.spark.scoring.arrow import Receiver, columns_to_send, from_pandas, needs_pandas, to_pandas
 from sparkcart.tree.prediction import scorer
@@ -26,8 +26,9 @@ _SPOOL_BYTES = 1 << 26  # more goes to disk
 class Explainer:
     """What a task needs to explain its rows. `listed` are the features that get a contribution, in order."""
 
-    def __init__(self, receiver: Receiver, with_reasons: bool) -> None:
-        self._receiver, self._with_reasons = receiver, with_reasons
+    def __init__(self, receiver: Receiver, choice: ReasonChoice | None) -> None:
+        """With no `choice`, no reasons are written."""
+        self._receiver, self._choice = receiver, choice
         self.shapley = Shapley(receiver.tree)
         feature_count = len(receiver.tree.features)
         self.listed = np.arange(feature_count) if feature_count <= _MOST_LISTED else self.shapley.columns
@@ -63,9 +64,10 @@ class Explainer:
         contributions = self.shapley.contributions(prepared.router, prepared.keys(columns, rows))
 
         sentences = pa.nulls(rows, pa.list_(pa.string()))
-        if self._with_reasons:
+        if self._choice is not None:
             features = [tree.features[player] for player in players]
-            sentences = reasons(contributions, features, [_legible(columns[player]) for player in players], tree.target)
+            values = [_legible(columns[player]) for player in players]
+            sentences = reasons(contributions, features, values, tree.target, self._choice)
 
         matrix = np.zeros((rows, len(self.listed)))
         matrix[:, np.searchsorted(self.listed, players)] = contributions

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from pyspark.sql.types import StructField
 
@@ -18,7 +19,15 @@ def with_present_indexes(feature: Feature, attribute: Attribute) -> Feature:
     """The feature, with each named level under the index that the scored column gives that name."""
     if not (feature.level_names and attribute.get("vals")):
         return feature
-    return replace(feature, levels=_present_indexes(feature.name, feature.level_names, attribute))
+    levels = _present_indexes(feature.name, feature.level_names, attribute)
+    moved: dict[Any, float] = dict(zip(feature.levels, levels))
+    if levels != feature.levels and any(code in levels and code not in moved for code in feature.missing_values):
+        raise SparkCartError(
+            f"Column {feature.name!r} has a level under an index that meant missing in training. {_FIX}"
+        )
+    return replace(
+        feature, levels=levels, missing_values=tuple(moved.get(code, code) for code in feature.missing_values)
+    )
 
 
 def with_present_classes(target: Target, attribute: Attribute) -> Target:

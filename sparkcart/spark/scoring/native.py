@@ -73,6 +73,8 @@ def _repays_steps(df: DataFrame, inputs: ScoredInputs) -> bool:
 
 def _compares_as_trained(feature: Feature, dtype: str) -> bool:
     """Otherwise SQL's own coercions could round a value or a threshold, or miss a level."""
+    if feature.missing_values and dtype == "float":
+        return feature.dtype == "float"
     if feature.kind is Kind.FLOAT:
         return not dtype.startswith("decimal")
     if feature.dtype in _INTEGERS:

@@ -3,11 +3,12 @@
 The code that Spark generates then grows with the tree's depth, where a CASE's grows with its leaves. A row's state
 is the next condition to ask, or `~leaf` once it has arrived. A step reads one double: null or NaN for a
 missing value, and for a level its entry in a condition's row of the table. A vector's numeric slots are read where
-they lie, so that a row pays only for those on its path. All other inputs are first gathered into one array.
+they lie, so that a row pays only for those on its path. All other inputs, and slots that have missing codes, are first
+gathered into one array.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
@@ -18,8 +19,8 @@ from pyspark.sql import functions as F
 from sparkcart.export.dialects import Spark
 from sparkcart.export.exact import digits, neighbours
 from sparkcart.export.float_levels import level_aliases
-from sparkcart.export.sql_conditions import constant
-from sparkcart.export.value_sets import sides
+from sparkcart.export.sql_conditions import SqlConditions, constant
+from sparkcart.export.value_sets import ValueSet, sides
 from sparkcart.spark.scoring.inputs import ScoredInputs
 from sparkcart.spark.scoring.vectors import slot_sql
 from sparkcart.tree import routing as r
@@ -54,7 +55,11 @@ class Steps:
 def plan_steps(inputs: ScoredInputs) -> Steps | None:
     """None if the tree is too large, or has a threshold that doubles cannot keep apart from its neighbours."""
     tree = inputs.tree
-    numeric_slots = {column: name for column, name in inputs.vectors.items() if not tree.features[column].has_levels}
+    numeric_slots = {
+        column: name
+        for column, name in inputs.vectors.items()
+        if not (tree.features[column].has_levels or tree.features[column].missing_values)
+    }
     vector = max(inputs.vectors.values(), key=Counter(numeric_slots.values()).__getitem__) if numeric_slots else None
     places = {column: ~(tree.features[column].slot or 0) for column, name in numeric_slots.items() if name == vector}
     steps = Steps(vector, gathered=[column for column in inputs.sql if column not in places])
@@ -123,6 +128,9 @@ def _as_double(feature: Feature, threshold: Threshold | None) -> float | None:
 
 def _input(feature: Feature, name: str) -> str:
     """SQL for the double that a step reads. `name` is SQL for the feature."""
+    if feature.missing_values:
+        is_missing = SqlConditions([feature], Spark(), {0: name}).is_in(0, ValueSet(0, True)).text
+        return own_method(f"if({is_missing}, {_NAN}, {_input(replace(feature, missing_values=()), name)})")
     if feature.has_levels:
         levels = ", ".join(constant(Spark(), level) for level in feature.levels)
         value = f"nanvl({name}, NULL)" if feature.dtype in ("float", "double") else name
