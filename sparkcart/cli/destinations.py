@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from pyspark.sql import SparkSession
 
+from sparkcart.cli.input_changes import DRIFT_FILE
 from sparkcart.cli.sources import JobInput
 from sparkcart.errors import SparkCartError
 from sparkcart.ml.persistence import OWN_FOLDERS
@@ -16,7 +17,7 @@ from sparkcart.spark.hadoop import HadoopFiles
 _WRITTEN_BY_SPARK = re.compile(r"\.?(part-\d+-|_SUCCESS|_started_|_committed_)|_temporary$|\.DS_Store$")
 
 
-def check_free(spark: SparkSession, path: str, overwrite: bool) -> bool:
+def check_free(spark: SparkSession | None, path: str, overwrite: bool) -> bool:
     """Whether something is there to be replaced."""
     taken = storage.is_taken(spark, path)
     if taken and not overwrite:
@@ -36,7 +37,7 @@ def check_apart_from_input(spark: SparkSession, path: str, source: JobInput) -> 
         raise SparkCartError(f"{path} overlaps the input, {source.name}. Write to a folder of its own.")
 
 
-def check_apart_from_model(spark: SparkSession, path: str, model: str) -> None:
+def check_apart_from_model(spark: SparkSession | None, path: str, model: str) -> None:
     """Other files may lie beside a model, but not in its own subfolders, and nothing may replace it."""
     output = _steps(spark, path)
     for name in OWN_FOLDERS:
@@ -44,7 +45,7 @@ def check_apart_from_model(spark: SparkSession, path: str, model: str) -> None:
             raise SparkCartError(f"{path} overlaps the model, {model}. Write to a folder of its own.")
 
 
-def _steps(spark: SparkSession, path: str) -> list[str]:
+def _steps(spark: SparkSession | None, path: str) -> list[str]:
     """The host and the folders on the way to a path. The scheme and port are left out, as one place has several."""
     if not path.strip("/ "):
         raise SparkCartError(f"{path!r} is no place to write to. Give a path.")
@@ -64,7 +65,7 @@ def check_holds_scores(spark: SparkSession, path: str) -> None:
             "lose both the old scores and the new. Write to a new folder."
         )
     for name in HadoopFiles(spark).names(path):
-        if not _WRITTEN_BY_SPARK.match(name):
+        if name != DRIFT_FILE and not _WRITTEN_BY_SPARK.match(name):
             raise SparkCartError(
                 f"{path} holds {name!r}, which the score job did not write, so it is not replaced. "
                 "Choose a folder of its own for the scores."

@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcart.cli.files import InputFiles, extension
+from sparkcart.cli.input_changes import DRIFT_FILE
 from sparkcart.cli.needs import NeededColumns
 from sparkcart.errors import SparkCartError
 from sparkcart.spark import storage
@@ -29,7 +30,7 @@ def check_none_passed_over(files: InputFiles) -> None:
     extensions = {extension(file) for file in files.uris} - {""}
     for path in (path for pattern in patterns for path in hadoop.glob(pattern)):
         name = path.rpartition("/")[2]
-        if name.startswith("_") and not _WRITERS_OWN.fullmatch(name):
+        if name.startswith("_") and name != DRIFT_FILE and not _WRITERS_OWN.fullmatch(name):
             for inner in hadoop.names(path):
                 is_data = extension(inner) in extensions and not inner.startswith(".")
                 if is_data and not any(file.startswith(f"{_as_listed(path)}/") for file in files.uris):

@@ -2,24 +2,26 @@
 
 import json
 
+import numpy as np
 from pyspark.sql import SparkSession
 
 from sparkcart.cli.destinations import check_apart_from_input, check_apart_from_model, check_free
-from sparkcart.cli.needs import NeededColumns
+from sparkcart.cli.needs import WEIGHT_ROLES, NeededColumns
 from sparkcart.cli.options import EvaluateOptions, ExportOptions, ShowOptions
 from sparkcart.cli.printing import gains_text, rules_text
 from sparkcart.cli.progress import announce
-from sparkcart.cli.session import spark_session
+from sparkcart.cli.session import session_if_needed, spark_session
 from sparkcart.cli.sources import JobInput
 from sparkcart.errors import SparkCartError
 from sparkcart.ml import persistence
 from sparkcart.ml.models import CARTModel
 from sparkcart.report.text import summary
 from sparkcart.spark import storage
+from sparkcart.tree.levels import match_level
 from sparkcart.tree.schema import Feature, Kind
 
 
-def load_model(spark: SparkSession, path: str) -> CARTModel:
+def load_model(spark: SparkSession | None, path: str) -> CARTModel:
     model = persistence.load(spark, path)
     if not isinstance(model, CARTModel):
         raise SparkCartError(f"{path} holds an estimator that has not been fitted. Give a model's folder.")
@@ -27,7 +29,7 @@ def load_model(spark: SparkSession, path: str) -> CARTModel:
 
 
 def show(options: ShowOptions) -> str:
-    with spark_session("sparkcart show", options.spark_log) as spark:
+    with session_if_needed("sparkcart show", options.spark_log, options.model) as spark:
         model = load_model(spark, options.model)
     views = {
         "tree": lambda: model.toDebugString,
@@ -49,7 +51,8 @@ def evaluate(options: EvaluateOptions) -> str:
         model = load_model(spark, options.model)
         target, settings = model.tree.target, model.settings
         label = Feature(target.name, Kind.NOMINAL, target.dtype, target.classes)
-        weights = {name.lower() for name in (settings.weight_col, settings.frequency_col) if name}
+        roles = settings.model_dump(by_alias=True)
+        weights = {roles[role].lower() for role in WEIGHT_ROLES if roles.get(role)}
         announce(f"Reading {options.input}")
         df = source.read(NeededColumns([*model.tree.features, label], inferred=lambda name: name.lower() in weights))
         announce("Evaluating")
@@ -63,20 +66,31 @@ def evaluate(options: EvaluateOptions) -> str:
 
 
 def export(options: ExportOptions) -> str:
-    with spark_session("sparkcart export", options.spark_log) as spark:
+    if options.of_class is not None and (options.to != "sql" or options.gives not in (None, "probability")):
+        raise SparkCartError(
+            "--class chooses the probability that SQL gives. Use it with --to sql --gives probability."
+        )
+    with session_if_needed("sparkcart export", options.spark_log, options.model, options.output) as spark:
         if options.output is not None:
             check_apart_from_model(spark, options.output, options.model)
             check_free(spark, options.output, options.overwrite)
-        model = load_model(spark, options.model)
-        writers = {
-            "sql": lambda: model.toSQL(dialect=options.dialect, output=options.gives),
-            "pmml": model.toPMML,
-            "dot": model.toDot,
-            "json": model.toJSON,
-            "html": model.report,
-        }
-        text = writers[options.to]()
+        text = _exported(load_model(spark, options.model), options)
         if options.output is None:
             return text
         storage.write_text(spark, options.output, text, options.overwrite)
     return f"Wrote {options.output}."
+
+
+def _exported(model: CARTModel, options: ExportOptions) -> str:
+    if options.to == "dot":  # a drawing marks the nodes that split further
+        return model.toDot(depth=options.depth)
+    if options.depth is not None:
+        model = model.collapse(np.flatnonzero(model.tree.depths == options.depth))
+    if options.to != "sql":
+        return {"pmml": model.toPMML, "json": model.toJSON, "html": model.report}[options.to]()
+    if options.of_class is None:
+        return model.toSQL(dialect=options.dialect, output=options.gives or "prediction")
+    target = model.tree.target
+    position = match_level(options.of_class, target.classes, target.dtype, target.class_names)
+    of = options.of_class if position is None else target.classes[position]
+    return model.toSQL(dialect=options.dialect, output="probability", of=of)

@@ -8,6 +8,10 @@ from sparkcart.tree.schema import Feature
 # Marks, in a column's metadata, text that looks like numbers and was kept as text on purpose.
 CODES = "sparkcart.codes"
 
+# The settings that name a column of weights, which evaluation reads too, and all that give a column a role.
+WEIGHT_ROLES = ("weightCol", "frequencyCol", "exposureCol")
+ROLES = ("labelCol", *WEIGHT_ROLES, "foldCol", "groupCol", "validationIndicatorCol")
+
 
 @dataclass(frozen=True)
 class NeededColumns:

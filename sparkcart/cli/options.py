@@ -98,9 +98,17 @@ class ExportOptions(Options):
     to: Annotated[Literal["sql", "pmml", "dot", "json", "html"], Flag("FORMAT")] = _option(
         ..., "sql, pmml, dot, json or html."
     )
-    dialect: Annotated[str, Flag("NAME")] = _option("spark", "For SQL: spark, duckdb, postgres, snowflake or bigquery.")
-    gives: Annotated[Literal["prediction", "probability", "leaf"], Flag("VALUE")] = _option(
-        "prediction", "For SQL: prediction (the default), probability or leaf."
+    dialect: Annotated[str, Flag("NAME")] = _option(
+        "spark", "For SQL: spark, duckdb, postgres, snowflake, bigquery or ansi."
+    )
+    gives: Annotated[Literal["prediction", "probability", "leaf"] | None, Flag("VALUE")] = _option(
+        None, "For SQL: prediction (the default), probability or leaf."
+    )
+    of_class: Annotated[str | bool | int | float | None, Flag("CLASS", "class"), Field(alias="class")] = _option(
+        None, "For SQL: give the probability of this class. By default it is that of the positive class."
+    )
+    depth: Annotated[int | None, Field(ge=0), Flag("N")] = _option(
+        None, "Cut the tree off at this depth. The root is depth 0."
     )
     output: Annotated[str | None, Flag("FILE")] = _option(None, "The file to write. By default the text is printed.")
     overwrite: bool = _option(False, "Replace an earlier file.")

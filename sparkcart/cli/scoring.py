@@ -5,7 +5,7 @@ from collections import Counter
 
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import Column, DataFrame, Observation
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BinaryType, DataType, MapType, StringType, StructType
 
@@ -17,6 +17,7 @@ from sparkcart.cli.destinations import (
     check_holds_scores,
     write_scores,
 )
+from sparkcart.cli.input_changes import DRIFT_FILE, changes_json, changes_text
 from sparkcart.cli.inspection import load_model
 from sparkcart.cli.needs import NeededColumns
 from sparkcart.cli.options import ScoreOptions
@@ -24,9 +25,11 @@ from sparkcart.cli.progress import announce
 from sparkcart.cli.session import spark_session
 from sparkcart.cli.sources import JobInput
 from sparkcart.errors import SparkCartError
+from sparkcart.export.words import counted
 from sparkcart.ml.models import CARTModel
 from sparkcart.spark.columns import quoted, resolve
-from sparkcart.spark.storage import NO_CHECKSUM_FILES
+from sparkcart.spark.scoring.drift import InputWatch
+from sparkcart.spark.storage import NO_CHECKSUM_FILES, write_text
 
 _SCORING_SETTINGS = ("predictionCol", "probabilityCol", "leafCol", "varianceCol", "thresholds", "unseenLevels")
 # Spark's own CSV is trimmed and escaped by backslashes, which spreadsheets do not read.
@@ -54,16 +57,21 @@ def score(options: ScoreOptions) -> str:
         announce(f"Reading {options.input}")
         df = source.read(NeededColumns(model.tree.features, inferred=lambda name: False))
         left_out = [resolve(df, name, "--exclude").name for name in options.exclude]
-        scored = _with_scores(df, model, options.output_format).drop(*left_out)
-        written = Observation()
-        table = _writable(scored, options.output_format).observe(written, F.count(F.lit(1)).alias("rows"))
+        watch = InputWatch(_with_scores(df, model, options.output_format), model.tree)
+        table = _writable(watch.df.drop(*left_out), options.output_format)
         writer = table.write.format(options.output_format).options(**NO_CHECKSUM_FILES)
         if options.output_format == "csv":
             writer.options(**_CSV_OPTIONS)
+
+        def write(folder: str) -> None:
+            writer.mode("append").save(folder)
+            write_text(spark, f"{folder}/{DRIFT_FILE}", changes_json(watch.table(), model.uid, options.input))
+
         announce("Scoring")
-        write_scores(spark, options.output, writer.mode("append").save, options.overwrite)
-        rows = written.get["rows"]
-    return f"Scored {rows:,} {'row' if rows == 1 else 'rows'} into {options.output} ({options.output_format})."
+        write_scores(spark, options.output, write, options.overwrite)
+        changes = watch.table()
+    written = f"Scored {counted(changes.attrs['rows'], 'row')} into {options.output} ({options.output_format})."
+    return f"{written}\n{changes_text(changes)}\nCounts by column: {options.output.rstrip('/')}/{DRIFT_FILE}"
 
 
 def _with_scores(df: DataFrame, model: CARTModel, output_format: str) -> DataFrame:

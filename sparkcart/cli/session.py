@@ -10,6 +10,9 @@ from contextlib import contextmanager, suppress
 from pyspark.sql import SparkSession
 
 from sparkcart.errors import SparkCartError
+from sparkcart.local_files import local_path
+
+_CLUSTER_VARIABLES = ("SPARK_REMOTE", "PYSPARK_GATEWAY_PORT", "HADOOP_CONF_DIR", "YARN_CONF_DIR")
 
 
 @contextmanager
@@ -37,17 +40,39 @@ def spark_session(name: str, log_level: str) -> Iterator[SparkSession]:
             spark.stop()
 
 
-def require_java() -> None:
+@contextmanager
+def session_if_needed(
+    name: str, log_level: str, model: str, output: str | None = None
+) -> Iterator[SparkSession | None]:
+    """None, and no JVM is started, if the model and the output are on this machine's disk."""
+    paths = [model] if output is None else [model, output]
+    places = list(map(local_path, paths))
+    # A path with no scheme means Spark's default file system, which on a cluster is not this disk.
+    has_cluster = SparkSession.getActiveSession() is not None or any(name in os.environ for name in _CLUSTER_VARIABLES)
+    is_here = places[0] is not None and (places[0].exists() or not _has_java())
+    if None not in places and (all(path.startswith("file:") for path in paths) or (is_here and not has_cluster)):
+        yield None
+    else:
+        with spark_session(name, log_level) as spark:
+            yield spark
+
+
+def _has_java() -> bool:
     home = os.environ.get("JAVA_HOME")
-    if home and not shutil.which("java", path=os.path.join(home, "bin")):
+    return shutil.which("java", path=os.path.join(home, "bin") if home else None) is not None
+
+
+def require_java() -> None:
+    if _has_java():
+        return
+    if home := os.environ.get("JAVA_HOME"):
         raise SparkCartError(
             f"JAVA_HOME is {home}, but there is no Java in it. Point it at Java 17 or 21, or unset it."
         )
-    if not home and not shutil.which("java"):
-        raise SparkCartError(
-            "Spark needs Java, and none was found. Install Java 17 or 21 (on Debian: apt install "
-            "openjdk-17-jre-headless), or set JAVA_HOME."
-        )
+    raise SparkCartError(
+        "Spark needs Java, and none was found. Install Java 17 or 21 (on Debian: apt install "
+        "openjdk-17-jre-headless), or set JAVA_HOME."
+    )
 
 
 def _silence(name: str) -> None:

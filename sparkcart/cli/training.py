@@ -11,7 +11,7 @@ from pyspark.sql.types import BooleanType, IntegralType, NumericType, StringType
 
 from sparkcart.cli.config import read_settings
 from sparkcart.cli.destinations import check_apart_from_input, check_free
-from sparkcart.cli.needs import CODES, NeededColumns
+from sparkcart.cli.needs import CODES, ROLES, NeededColumns
 from sparkcart.cli.options import TrainOptions
 from sparkcart.cli.printing import gains_text, tree_text, validation_text
 from sparkcart.cli.progress import announce
@@ -25,7 +25,6 @@ from sparkcart.spark import storage
 from sparkcart.spark.columns import quoted, resolve
 
 METRICS, REPORT = "metrics.json", "report.html"
-_ROLES = ("labelCol", "weightCol", "frequencyCol", "foldCol", "groupCol", "validationIndicatorCol")
 
 
 def train(options: TrainOptions) -> str:
@@ -83,7 +82,7 @@ def _check_folder(spark: SparkSession, folder: str, source: JobInput, options: T
 
 def _needed_columns(settings: dict[str, Any]) -> NeededColumns:
     """A column that plays no part is not typed, so nothing in it can stop the job."""
-    roles = {settings[role].lower() for role in _ROLES if settings.get(role)}
+    roles = {settings[role].lower() for role in ROLES if settings.get(role)}
     chosen, excluded = ({name.lower() for name in settings.get(key) or ()} for key in ("featuresCols", "excludeCols"))
 
     def plays_a_part(name: str) -> bool:
@@ -95,7 +94,7 @@ def _needed_columns(settings: dict[str, Any]) -> NeededColumns:
 def _with_codes_declared(df: DataFrame, settings: dict[str, Any]) -> dict[str, Any]:
     """The fit takes text that looks like numbers only if it is declared to be categories."""
     categorical = settings.get("categoricalCols", [])
-    roles = [settings[role] for role in _ROLES if settings.get(role)]
+    roles = [settings[role] for role in ROLES if settings.get(role)]
     declared = {name.lower() for name in [*categorical, *settings.get("ordinalCols", {}), *roles]}
     codes = [field.name for field in df.schema if CODES in field.metadata and field.name.lower() not in declared]
     return {**settings, "categoricalCols": [*categorical, *codes]} if codes else settings
@@ -116,7 +115,9 @@ def _split(df: DataFrame, label: str, options: TrainOptions) -> tuple[DataFrame,
 
 
 def _estimator(df: DataFrame, settings: dict[str, Any], task: str | None) -> CARTEstimator:
-    task = task or _evident_task(df, settings["labelCol"])
+    if task is None:
+        is_rate = str(settings.get("impurity")).lower() == "poisson" or settings.get("exposureCol")
+        task = "regression" if is_rate else _evident_task(df, settings["labelCol"])
     classifies = task == "classification"
     allowed = (ClassifierSettings if classifies else RegressorSettings).names()
     for name in settings:

@@ -1,7 +1,7 @@
 """The fitted models. Reports and exports are imported where they are used, so that scoring loads none of them."""
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -174,6 +174,15 @@ class CARTModel(Model, Saved):
 
         return gains(df, self.tree, self.settings, bins)
 
+    def drift(self, df: DataFrame) -> "pd.DataFrame":
+        """For each input that the tree reads, how `df` differs from training. It needs no label.
+
+        `attrs["psi"]` is the stability index of the leaves.
+        """
+        from sparkcart.spark.scoring.drift import drift
+
+        return drift(df, self.tree, self.settings)
+
     def explain(self, df: DataFrame, *, direction: str | None = None, maxReasons: int = 3, **names: str) -> DataFrame:
         """Adds `contributions`, `baseline` and `reasons`, which `contributionsCol=` and the like rename.
 
@@ -234,7 +243,7 @@ class CARTClassificationModel(CARTModel, ClassifierParams):
             return self.fitted.tree
         known = self._relabelled
         if known is None or known[:2] != (self.fitted, thresholds):
-            known = self._relabelled = self.fitted, list(thresholds), _relabel(self.fitted.tree, thresholds)
+            known = self._relabelled = self.fitted, list(thresholds), self.fitted.tree.relabelled(thresholds)
         return known[2]
 
     @property
@@ -254,10 +263,3 @@ class CARTClassificationModel(CARTModel, ClassifierParams):
                 f"thresholds has {len(settings.thresholds)} numbers, but needs one for each of the "
                 f"{self.numClasses} classes, in this order: {list(self.fitted.grown.target.classes)!s:.200}."
             )
-
-
-def _relabel(tree: Tree, thresholds: list[float]) -> Tree:
-    """As in MLlib: the class with the largest probability over its threshold, the first among equals."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        scaled = np.where(tree.value > 0, tree.value / thresholds, 0.0)
-    return replace(tree, label=scaled.argmax(axis=1))

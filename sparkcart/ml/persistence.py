@@ -7,7 +7,6 @@ only to tell Spark's Pipeline and validators which class to load.
 
 import json
 import os
-import re
 import time
 import uuid
 from typing import Any, Self
@@ -19,12 +18,12 @@ import sparkcart
 from sparkcart.errors import SparkCartError
 from sparkcart.ml.params import CARTParams
 from sparkcart.spark import storage
+from sparkcart.tree.saves import folder_text, newest_save, save_names
 from sparkcart.tree.serialization_document import refusing_damage, seal, typed_from_json, typed_to_json, unseal
 from sparkcart.tree.serialization_fit import fit_part, read_fit
 
 OWN_FOLDERS = ("saves", "metadata")  # the rest of a model's folder is the user's
 
-_SAVE_NAME = re.compile(r"\d{8}-[0-9a-f]{8}\.json")
 _STAGES = {
     f"sparkcart.{name}": name
     for name in ("CARTClassifier", "CARTRegressor", "CARTClassificationModel", "CARTRegressionModel")
@@ -62,16 +61,10 @@ def stage_from_json(text: str, expected: type[Saved] = Saved) -> Any:
         return stage._set(**{setting: typed_from_json(value) for setting, value in content["settings"].items()})
 
 
-def load(spark: SparkSession, path: str | os.PathLike, expected: type[Saved] = Saved) -> Any:
-    """The estimator or model saved at `path`, by default of whichever class it is."""
-    path = _folder(path)
-    saves = _saves(spark, path)
-    if not saves:
-        raise SparkCartError(
-            f"There is no saved sparkcart model or estimator at {path}. Give the folder that save() was given; "
-            "a saved pipeline or validator is opened by its own class, such as PipelineModel."
-        )
-    file = f"{path}/saves/{saves[-1]}"
+def load(spark: SparkSession | None, path: str | os.PathLike, expected: type[Saved] = Saved) -> Any:
+    """The estimator or model saved at `path`, by default of whichever class it is. With no session, on a local disk."""
+    path = folder_text(path)
+    file = newest_save(path, storage.entries(spark, f"{path}/saves"))
     text = storage.read_text(spark, file)
     try:
         return stage_from_json(text, expected)
@@ -94,10 +87,10 @@ class _StageWriter(MLWriter):
         self.instance = instance
 
     def save(self, path: str | os.PathLike) -> None:
-        spark, path = self.sparkSession, _folder(path)
+        spark, path = self.sparkSession, folder_text(path)
         if not self.shouldOverwrite and storage.is_taken(spark, path):
             raise SparkCartError(f"{path} already exists. Choose another path, or use write().overwrite().save(path).")
-        earlier = _saves(spark, path)
+        earlier = save_names(storage.entries(spark, f"{path}/saves"))
         number = int(earlier[-1][:8]) + 1 if earlier else 1
         file = f"{path}/saves/{number:08}-{uuid.uuid4().hex[:8]}.json"
         latest = f"{path}/saves/{earlier[-1]}" if earlier else None
@@ -122,14 +115,3 @@ class _StageWriter(MLWriter):
 def _public_path(kind: type) -> str:
     """It stays the same when modules move, and for a user's subclass."""
     return next(path for path, name in _STAGES.items() if issubclass(kind, getattr(sparkcart, name)))
-
-
-def _folder(path: str | os.PathLike) -> str:
-    folder = os.fspath(path).rstrip("/") if isinstance(path, str | os.PathLike) else ""
-    if not folder:
-        raise SparkCartError(f"The path is {path!r}, but must name a folder.")
-    return folder
-
-
-def _saves(spark: SparkSession, path: str) -> list[str]:
-    return [name for name in storage.entries(spark, f"{path}/saves") if _SAVE_NAME.fullmatch(name)]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
+from sparkcart.report.stability import comparable_shares, stability_terms
 from sparkcart.report.statistics import ClassCounts, GroupStatistics, ResidualSums, lacks_training_weights
 from sparkcart.tree.schema import Target
 from sparkcart.tree.tree import Tree
@@ -187,13 +188,9 @@ def _measures(sums: _GainSums, whole: _GainSums, statistics: GroupStatistics) ->
 
 
 def _stability_terms(sums: _GainSums, training: _GainSums) -> np.ndarray:
-    """Each leaf's term of the population stability index.
-
-    An empty leaf would make it infinite, so it is given half a row, or its expected share if that is less.
-    """
-    now = np.where(sums.shares > 0, sums.shares, np.minimum(0.5 / sums.rows.sum(), training.shares))
-    then = np.where(training.shares > 0, training.shares, np.minimum(0.5 / training.rows.sum(), sums.shares))
-    return (now - then) * np.log(np.divide(now, then, np.ones(len(now)), where=then > 0))
+    now = comparable_shares(sums.shares, sums.rows.sum(), training.shares)
+    then = comparable_shares(training.shares, training.rows.sum(), sums.shares)
+    return stability_terms(now, then)
 
 
 def _design_effect(sums: _GainSums) -> float:

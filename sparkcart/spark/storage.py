@@ -2,6 +2,7 @@
 
 Classic Spark has Hadoop's FileSystem. Spark Connect has only DataFrame reads and writes, which can neither name,
 rename nor delete a file: there a "file" is a folder with one part in it, and removing it leaves it empty.
+Where a function takes None for the session, it then works on the local disk, with no JVM.
 """
 
 import os
@@ -16,6 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
+from sparkcart.local_files import LocalFiles
 from sparkcart.spark.cluster import is_connect
 from sparkcart.spark.hadoop import HadoopFiles
 
@@ -39,7 +41,7 @@ def make_private_folder(spark: SparkSession, path: str) -> None:
 
 
 def write_text(
-    spark: SparkSession, path: str, text: str, overwrite: bool = False, successor_of: str | None = None
+    spark: SparkSession | None, path: str, text: str, overwrite: bool = False, successor_of: str | None = None
 ) -> None:
     """No reader sees half the text. It keeps the permissions of the file that it replaces, or of `successor_of`.
 
@@ -55,10 +57,10 @@ def write_text(
 def write_folder(spark: SparkSession, path: str, text: str) -> None:
     """Replaces `path` by a folder with one part, as Spark's own writers leave."""
     with _reporting("write", path):
-        _files(spark).write_folder(path, text)
+        _spark_files(spark).write_folder(path, text)
 
 
-def read_text(spark: SparkSession, path: str) -> str:
+def read_text(spark: SparkSession | None, path: str) -> str:
     """Of a file, or of a folder with one part."""
     with _reporting("read", path):
         parts = _files(spark).read_parts(path)
@@ -67,13 +69,13 @@ def read_text(spark: SparkSession, path: str) -> str:
         return parts[0].decode("utf-8-sig")
 
 
-def is_taken(spark: SparkSession, path: str) -> bool:
+def is_taken(spark: SparkSession | None, path: str) -> bool:
     """Whether `path` is a file, or a folder with anything in it."""
     with _reporting("read", path):
         return _files(spark).is_taken(path)
 
 
-def entries(spark: SparkSession, folder: str) -> list[str]:
+def entries(spark: SparkSession | None, folder: str) -> list[str]:
     """The sorted names in a folder under which something has been written in full; none if it does not exist."""
     with _reporting("read", folder):
         return sorted(_files(spark).entries(folder))
@@ -81,12 +83,12 @@ def entries(spark: SparkSession, folder: str) -> list[str]:
 
 def remove(spark: SparkSession, path: str) -> None:
     with _reporting("remove", path):
-        _files(spark).remove(path)
+        _spark_files(spark).remove(path)
 
 
-def real_location(spark: SparkSession, path: str) -> str:
+def real_location(spark: SparkSession | None, path: str) -> str:
     """One spelling for all the paths that lead to a place: absolute, and with local symbolic links followed."""
-    if not is_connect(spark) and not re.match(r"file:/|\w+://[^/]", path):
+    if spark is not None and not is_connect(spark) and not re.match(r"file:/|\w+://[^/]", path):
         path = HadoopFiles(spark).qualified(path)
     local = re.sub("^file:/*", "/", path)
     return path.rstrip("/") if "://" in local else "file:" + os.path.realpath(local).rstrip("/")
@@ -98,7 +100,7 @@ def _reporting(verb: str, path: str) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise SparkCartError(f"{path} is damaged, or is not UTF-8 ({error}). Restore it from a copy.") from error
-    except (Py4JJavaError, PySparkException, UnicodeError) as error:
+    except (Py4JJavaError, PySparkException, UnicodeError, OSError) as error:
         cause = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
         cause = cause.strip().partition("\n")[0]
         raise SparkCartError(f"Could not {verb} {path}: {cause}. Check the path and its permissions.") from error
@@ -159,5 +161,9 @@ def _name(path: str) -> str:
     return path.rstrip("/").rpartition("/")[2]
 
 
-def _files(spark: SparkSession) -> HadoopFiles | _FrameFiles:
+def _files(spark: SparkSession | None) -> HadoopFiles | _FrameFiles | LocalFiles:
+    return LocalFiles() if spark is None else _spark_files(spark)
+
+
+def _spark_files(spark: SparkSession) -> HadoopFiles | _FrameFiles:
     return _FrameFiles(spark) if is_connect(spark) else HadoopFiles(spark)

@@ -3,6 +3,7 @@
 Prediction and saving are built on this module, and `tree.Tree` joins the three.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -160,6 +161,12 @@ class PlainTree:
     def pruned(self, alpha: float) -> Self:
         """The smallest subtree with the least risk plus `alpha` for each leaf."""
         return self.keeping(self.splits_at(alpha))
+
+    def relabelled(self, thresholds: Sequence[float]) -> Self:
+        """As in MLlib, each node predicts the class with the largest probability over its threshold."""
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            scaled = np.where(self.value > 0, self.value / thresholds, 0.0)
+        return replace(self, label=scaled.argmax(axis=1))
 
     def splits_at(self, alpha: float) -> np.ndarray:
         """The mask of the nodes that `pruned(alpha)` splits."""

@@ -94,6 +94,30 @@ def read_tree(part: dict[str, Any], tree_class: type[_AnyTree]) -> _AnyTree:
     return tree
 
 
+def read_splits(off_path: dict[str, Any], grown: PlainTree) -> np.ndarray:
+    """The mask of the grown nodes that a saved subtree splits."""
+    nodes = array_from_json(off_path, "splits", np.int64, len(off_path["splits"]))
+    splits = np.isin(np.arange(len(grown)), nodes) & ~grown.is_leaf
+    is_subtree = splits.sum() == len(nodes) and splits[grown.parent[nodes[nodes > 0]]].all()
+    require(is_subtree, "the chosen splits are not a subtree of the grown tree")
+    return splits
+
+
+def read_predicting_tree(stage: dict[str, Any], tree_class: type[_AnyTree]) -> _AnyTree:
+    """The tree that a saved model predicts with: its chosen subtree, with its `thresholds` applied."""
+    fit = stage["fit"]
+    tree = read_tree(fit["grown"], tree_class)
+    if fit["off_path"] is not None:
+        tree = tree.keeping(read_splits(fit["off_path"], tree))
+    elif fit["alpha"] is not None:
+        tree = tree.pruned(float(typed_from_json(fit["alpha"])))
+    thresholds = stage["settings"].get("thresholds")
+    if thresholds is None:
+        return tree
+    require(len(thresholds) == len(tree.target.classes), "the thresholds do not match the classes")
+    return tree.relabelled(thresholds)
+
+
 def _read_conditions(table: dict[str, Any], features: tuple[Feature, ...]) -> tuple[np.ndarray, np.ndarray]:
     size = len(table["threshold"])
     conditions = np.zeros(size, CONDITION)

@@ -18,7 +18,7 @@ VERSION = 2
 
 _KINDS = {
     "tree": "one tree: open it with Tree.fromJSON",
-    "stage": "a saved estimator or model: open its folder with its class's load(), which has toJSON() for Tree",
+    "stage": "a saved estimator or model: open its folder with its class's load(), or with Tree.load",
 }
 _NOT_FINITE = ("inf", "-inf", "nan")
 _MOST_DECIMAL_DIGITS = 100  # Spark's have 38; exact arithmetic on 1E+999999999 would never end
@@ -34,7 +34,7 @@ def unseal(text: str | bytes, kind: str) -> dict[str, Any]:
     if not isinstance(text, str | bytes):
         raise SparkCartError(f"A tree is read from JSON text, but a {type(text).__name__} was given.")
     with refusing_damage():
-        text = (text.decode() if isinstance(text, bytes) else text).strip()
+        text = (text.decode("utf-8-sig") if isinstance(text, bytes) else text).strip()
         document = json.loads(text, parse_constant=_refuse_constant)
         if not isinstance(document, dict) or document.get("format") != "sparkcart":
             raise SparkCartError("This JSON is not a sparkcart model. Give the text that toJSON() returned.")

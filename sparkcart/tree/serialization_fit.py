@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparkcart.tree.fitted import Fitted, OffPath, PruningPath, Summary
-from sparkcart.tree.serialization import read_record, read_tree, record_part, tree_part
+from sparkcart.tree.serialization import read_record, read_splits, read_tree, record_part, tree_part
 from sparkcart.tree.serialization_document import (
     array_from_json,
     array_to_json,
@@ -46,11 +46,7 @@ def _off_path_part(off_path: OffPath) -> dict[str, Any]:
 
 
 def _read_off_path(part: dict[str, Any], grown: Tree) -> OffPath:
-    nodes = array_from_json(part, "splits", np.int64, len(part["splits"]))
-    splits = np.isin(np.arange(len(grown)), nodes) & ~grown.is_leaf
-    is_subtree = splits.sum() == len(nodes) and splits[grown.parent[nodes[nodes > 0]]].all()
-    require(is_subtree, "the chosen splits are not a subtree of the grown tree")
-    return OffPath(splits, *array_from_json(part, "validation", np.float64, 2).tolist())
+    return OffPath(read_splits(part, grown), *array_from_json(part, "validation", np.float64, 2).tolist())
 
 
 def read_fit(part: dict[str, Any]) -> Fitted:

@@ -1,12 +1,15 @@
 """The public `Tree`: a plain tree that can also predict and be saved, without Spark."""
 
+import os
 from typing import Any
 
 import numpy as np
 
+from sparkcart.errors import SparkCartError
 from sparkcart.tree.plain import PlainTree
 from sparkcart.tree.prediction import scorer
-from sparkcart.tree.serialization import read_tree, tree_part
+from sparkcart.tree.saves import read_local_save
+from sparkcart.tree.serialization import read_predicting_tree, read_tree, tree_part
 from sparkcart.tree.serialization_document import refusing_damage, seal, unseal
 from sparkcart.tree.tables import read_columns
 
@@ -23,6 +26,8 @@ class Tree(PlainTree):
         columns = read_columns(self, table, timeZone)
         return scorer(self, columns).leaves(columns, len(table))
 
+    predictLeaf = leaves
+
     def predict(self, table: Any, *, timeZone: str | None = None) -> np.ndarray:
         """Each row's prediction."""
         return self.predictions[self.leaves(table, timeZone=timeZone)]
@@ -38,3 +43,13 @@ class Tree(PlainTree):
     def fromJSON(text: str | bytes) -> "Tree":
         with refusing_damage():
             return read_tree(unseal(text, "tree")["tree"], Tree)
+
+    @staticmethod
+    def load(path: str | os.PathLike) -> "Tree":
+        """The tree that predicts, from the folder that a model was saved to. It must be on a local disk."""
+        text = read_local_save(path)
+        with refusing_damage():
+            stage = unseal(text, "stage")
+            if "fit" not in stage:
+                raise SparkCartError(f"{path} holds an estimator that has not been fitted. Give a model's folder.")
+            return read_predicting_tree(stage, Tree)

@@ -86,6 +86,39 @@ def test_scores_keep_codes_and_other_columns(run, home, tmp_path):
     assert sorted(each.name for each in tmp_path.iterdir()) == ["new.csv", "scores"]
 
 
+def test_scoring_reports_unseen_levels_and_new_nulls(run, home, tmp_path):
+    (tmp_path / "new.csv").write_text("age,branch\n30,007\n,7\n31,8\n32,X\n")
+    job = "score", "--model", home / "model", "--output-format", "json", "--exclude", "branch"
+    ending = run(*job, "--input", tmp_path / "new.csv", "--output", tmp_path / "scores")
+    assert "branch has a level that training never saw, such as '7', in 2 rows (50.0%)" in ending.out
+    assert "age is missing in 1 row (25.0%)" in ending.out
+    counts = json.loads((tmp_path / "scores/_drift.json").read_text())
+    by_column = {each["feature"]: (each["unseenRows"], each["missingShare"]) for each in counts["columns"]}
+    assert (counts["rows"], by_column) == (4, {"branch": (2, 0), "age": (0, 0.25)})
+
+    lacking = run(
+        *job[:-2],
+        "--input",
+        tmp_path / "scores",
+        "--output",
+        tmp_path / "again",
+        "--set",
+        "probabilityCol=",
+        "--set",
+        "predictionCol=p",
+    )
+    assert "names 'branch'" in lacking.err  # so the counts beside the scores did not stop them being read
+    (tmp_path / "new.csv").write_text("a,b\n1,2\n")
+    assert "'branch', 'age'" in run(*job[:-2], "--input", tmp_path / "new.csv", "--output", tmp_path / "none").err
+
+
+@pytest.mark.parametrize(("condition", "rows"), [("true", 300), ("false", 0)])
+def test_scoring_says_when_nothing_is_new(run, home, tmp_path, condition, rows):
+    job = "score", "--model", home / "model", "--input", home / "customers.csv", "--filter", condition
+    assert "No input has an unseen level" in run(*job, "--output", tmp_path / "scores").out
+    assert json.loads((tmp_path / "scores/_drift.json").read_text())["rows"] == rows
+
+
 def test_a_saved_model_is_shown_evaluated_and_exported(run, home):
     model = "--model", home / "model"
     assert "branch is 007" in run("show", *model, "--view", "rules").out

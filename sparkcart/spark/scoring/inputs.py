@@ -37,6 +37,10 @@ class ScoredInputs:
         """
         if not for_udf or '"udt"' in df.schema.json():
             df = df.selectExpr("*", f"explode_outer(array(0)) AS {self.scratch}").drop(self.scratch)
+        return self.selected_in(df)
+
+    def selected_in(self, df: DataFrame) -> DataFrame:
+        """`df` with `columns`, and no more."""
         return df.select("*", *(column.alias(name) for name, column in self.columns.items()))
 
 

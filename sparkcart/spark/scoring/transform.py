@@ -18,7 +18,7 @@ from sparkcart.settings import Settings
 from sparkcart.spark.columns import letter_case
 from sparkcart.spark.scoring.arrow import scored_struct
 from sparkcart.spark.scoring.class_metadata import class_metadata
-from sparkcart.spark.scoring.inputs import find_inputs, require_frame
+from sparkcart.spark.scoring.inputs import ScoredInputs, find_inputs, require_frame
 from sparkcart.spark.scoring.native import at_leaf, with_native_leaf
 from sparkcart.tree.tree import Tree
 
@@ -32,6 +32,15 @@ class Output(NamedTuple):
 def with_leaf(df: DataFrame, tree: Tree, settings: Settings, name: str) -> DataFrame:
     """`df` with the id of each row's leaf in a new last column."""
     return _with_outputs(df, tree, settings, {"leafCol": Output(name, "leaf")})
+
+
+def with_inputs_and_leaf(df: DataFrame, inputs: ScoredInputs) -> DataFrame:
+    """`df` with `inputs.columns`, and each row's leaf as the column `inputs.scratch`. Unseen levels are routed."""
+    scored = with_native_leaf(df, inputs)
+    if scored is not None:
+        return scored
+    leaf = scored_struct(inputs, {"leaf": _node_values(inputs.tree, "leaf")}, refuse_unseen=False)["leaf"]
+    return inputs.added_to(df, for_udf=True).select("*", leaf.alias(inputs.scratch))
 
 
 def transform(df: DataFrame, tree: Tree, settings: Any) -> DataFrame:
