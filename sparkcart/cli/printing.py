@@ -7,7 +7,8 @@ import pandas as pd
 
 from sparkcart.export.rules import NodeRules
 from sparkcart.export.words import prediction_text
-from sparkcart.report.evaluation import figure
+from sparkcart.report.evaluation import figure, figure_with_error
+from sparkcart.report.losses import SQUARED_ERROR, pruning_loss
 from sparkcart.report.text import debug_string
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.tree import Tree
@@ -41,22 +42,17 @@ def tree_text(tree: Tree) -> str:
 
 
 def validation_text(fitted: Fitted) -> str:
-    summary, path, step = fitted.summary, fitted.subtrees, fitted.step
-    regression = fitted.tree.target.is_regression
-    loss = (
-        "Mean squared error"
-        if regression
-        else {"brier": "Gini (Brier) risk", "cost": "Expected cost"}[summary.pruning_loss]
-    )
-    lines = [f"{loss}, from {summary.rows:,} rows", f"  {'in training':<26}{figure(path.risk[step])}"]
-    risk = path.validation_risk[step]
-    if math.isnan(risk):
+    """The loss that pruning weighed, by the name and on the scale that `evaluate` gives it."""
+    summary, loss, step = fitted.summary, pruning_loss(fitted), fitted.step
+    lines = [f"{loss.name}, from {summary.rows:,} rows", f"  {'in training':<26}{figure(loss.training[step])}"]
+    validation = loss.validation[step]
+    if math.isnan(validation):
         return "\n".join([*lines, "  not validated"])
-    how = f"{summary.folds}-fold cross-validation" if summary.pruning == "cv" else "validation rows"
-    root = f"  (RMSE {figure(math.sqrt(risk))})" if regression else ""
-    lines.append(f"  {how:<26}{figure(risk)} ± {figure(path.standard_error[step], 2)}{root}")
-    if path.leaves[-1] == 1:
-        lines.append(f"  {'with no splits':<26}{figure(path.validation_risk[-1])}")
+    how = f"{summary.folds}-fold cross-validation" if summary.folds else "validation rows"
+    root = f"  (RMSE {figure(math.sqrt(validation))})" if loss.name == SQUARED_ERROR else ""
+    lines.append(f"  {how:<26}{figure_with_error(validation, loss.standard_error[step])}{root}")
+    if fitted.subtrees.leaves[-1] == 1:
+        lines.append(f"  {'with no splits':<26}{figure(loss.validation[-1])}")
     return "\n".join(lines)
 
 

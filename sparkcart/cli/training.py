@@ -20,6 +20,7 @@ from sparkcart.cli.sources import MARK, JobInput, marked
 from sparkcart.errors import SparkCartError
 from sparkcart.ml.estimators import CARTClassifier, CARTEstimator, CARTRegressor
 from sparkcart.ml.models import CARTModel
+from sparkcart.report.losses import pruning_loss
 from sparkcart.settings import ClassifierSettings, RegressorSettings
 from sparkcart.spark import storage
 from sparkcart.spark.columns import quoted, resolve
@@ -148,7 +149,7 @@ def _evident_task(df: DataFrame, label: str) -> str:
 
 def _metrics(model: CARTModel, options: TrainOptions, settings: dict[str, Any], test: Any) -> dict[str, Any]:
     fitted, tree = model.fitted, model.tree
-    summary, step = fitted.summary, fitted.step
+    summary, step, loss = fitted.summary, fitted.step, pruning_loss(fitted)
     target = tree.target
     return {
         "model": model.uid,
@@ -173,6 +174,12 @@ def _metrics(model: CARTModel, options: TrainOptions, settings: dict[str, Any], 
         "trainingRisk": _finite(fitted.subtrees.risk[step]),
         "validationRisk": _finite(fitted.subtrees.validation_risk[step]),
         "standardError": _finite(fitted.subtrees.standard_error[step]),
+        "loss": {
+            "name": loss.name,
+            "training": _finite(loss.training[step]),
+            "validation": _finite(loss.validation[step]),
+            "standardError": _finite(loss.standard_error[step]),
+        },
         "test": test,
         "seconds": {phase.name: round(phase.seconds, 3) for phase in summary.phases},
     }

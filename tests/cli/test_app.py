@@ -91,7 +91,7 @@ def test_scoring_reports_unseen_levels_and_new_nulls(run, home, tmp_path):
     job = "score", "--model", home / "model", "--output-format", "json", "--exclude", "branch"
     ending = run(*job, "--input", tmp_path / "new.csv", "--output", tmp_path / "scores")
     assert "branch has a level that training never saw, such as '7', in 2 rows (50.0%)" in ending.out
-    assert "age is missing in 1 row (25.0%)" in ending.out
+    assert "age is missing in 1 row (25.0%); " in ending.out
     counts = json.loads((tmp_path / "scores/_drift.json").read_text())
     by_column = {each["feature"]: (each["unseenRows"], each["missingShare"]) for each in counts["columns"]}
     assert (counts["rows"], by_column) == (4, {"branch": (2, 0), "age": (0, 0.25)})
@@ -139,6 +139,15 @@ def test_text_of_numbers_is_declared_as_categories_and_each_remark_is_logged_onc
     metrics = json.loads((tmp_path / "m/metrics.json").read_text())
     assert (metrics["columns"], metrics["settings"]["categoricalCols"]) == ({"zip": "string"}, ["zip"])
     assert ending.err.count("4 rows have no label") == 1
+
+
+def test_the_job_gives_the_brier_score_on_the_scale_of_evaluate(run, home, tmp_path):
+    table = "--input", home / "customers.csv", "--model", tmp_path / "m"
+    printed = run("train", *table, "--label", "churn", "--set", "featuresCols=age", "--set", "maxDepth=1").out
+    loss = json.loads((tmp_path / "m/metrics.json").read_text())["loss"]
+    evaluated = json.loads(run("evaluate", *table, "--json").out)["brier"]
+    assert (loss["name"], loss["training"]) == ("Brier score", pytest.approx(evaluated))
+    assert f"Brier score, from 300 rows in training {evaluated:.4g}" in " ".join(printed.split())
 
 
 def test_the_label_of_a_catalog_table_tells_the_task(run, spark, tmp_path):

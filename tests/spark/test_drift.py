@@ -51,7 +51,10 @@ def test_counts_and_index_are_those_of_the_rows(spark, tmp_path, monkeypatch, wa
 
 
 def test_the_index_goes_to_the_column_that_moved():
-    tree = replace(numeric_tree(np.array([1, 3, 5, -1, -1, -1, -1]), [1, 0, 2], [0.5] * 3, 'abc'), count=np.array([100, 40, 60, 10, 30, 30, 30]))
+    tree = replace(
+        numeric_tree(np.array([1, 3, 5, -1, -1, -1, -1]), [1, 0, 2], [0.5] * 3, "abc"),
+        count=np.array([100, 40, 60, 10, 30, 30, 30]),
+    )
     table = drift_table(tree, InputCounts(200, [0] * 3, [0] * 3), np.array([0, 0, 0, 40, 120, 20, 20]))
     assert table.psi.tolist() == pytest.approx([0, table.attrs["psi"], 0])
     assert table.attrs["psi"] == pytest.approx(0.4 * math.log(2) + 0.4 * math.log(3))
