@@ -14,6 +14,7 @@ from sparkcart.split.requests import VALUE_BYTES
 _SHUFFLED_BYTE = 10e-9  # of one core
 _COLLECTED_BYTE = 4e-9  # of the driver, which is alone in this
 _SCORED_BIN = 4e-9  # likewise
+_SHUFFLE_PASSES = 3  # the fixed cost of the job that grows the subtrees
 _REFINED_SHARE = 0.3  # values extracted for each row in a level
 _UNEVEN_DEPTH = 1.4  # a tree is about this much deeper than an even one with as many leaves
 _LEAST_TASK_RECORDS = 20_000  # a smaller task is mostly overhead
@@ -46,6 +47,7 @@ class _HandOff:
         self._job = SubtreeJob(planner.table.form, planner.parameters, max_depth, self._resources.task_bytes)
         self._taken: dict[Growth, list[np.ndarray]] = {growth: [] for growth in growths}
         self._task_records = max(int(self._resources.task_bytes // planner.table.form.memory_bytes), 1)
+        self._will_shuffle = False
         self._most_records = 0.0  # that were ever open at once
 
     def take_nodes(self) -> None:
@@ -54,8 +56,16 @@ class _HandOff:
         self._most_records = max(self._most_records, records)
         # Nodes well below a core's share of the work can be dealt into even tasks.
         largest = min(self._task_records, max(self._most_records / (1.5 * self._resources.cores), _LEAST_TASK_RECORDS))
+        savings = {
+            growth: np.where(
+                nodes.is_searched & (nodes.records["records"] <= largest), self._savings(nodes, records), 0
+            )
+            for growth, nodes in queues.items()
+        }
+        saved = sum(np.maximum(seconds, 0).sum() for seconds in savings.values())
+        self._will_shuffle |= bool(saved > _SHUFFLE_PASSES * self._resources.pass_seconds)
         for growth, nodes in queues.items():
-            leaving = nodes.is_searched & (nodes.records["records"] <= largest) & self._moving_pays(nodes, records)
+            leaving = (savings[growth] > 0) & self._will_shuffle
             self._taken[growth].append(nodes.ids[leaving])
             staying = nodes.searching_only(nodes.is_searched & ~leaving)
             growth.queue = [staying] if len(staying.ids) else []
@@ -74,8 +84,8 @@ class _HandOff:
                 for leaves, splits in subtrees:
                     growth.tree.graft(leaves, splits)
 
-    def _moving_pays(self, nodes: OpenNodes, open_records: float) -> np.ndarray:
-        """Whether shuffling a node's rows once takes less time than the passes for all the levels below it.
+    def _savings(self, nodes: OpenNodes, open_records: float) -> np.ndarray:
+        """The seconds of the passes for all the levels below each node, less those of shuffling its rows once.
 
         Counting costs the same either way, and is left out. A node bears a share of each pass's fixed cost.
         """
@@ -89,7 +99,7 @@ class _HandOff:
         histogram = self._planner.histogram_bytes(nodes) * _COLLECTED_BYTE + nodes.layout.sizes * _SCORED_BIN
         level = 2 * resources.pass_seconds * share + sizes * _REFINED_SHARE * VALUE_BYTES * shuffled_byte
         staying = histograms * histogram + np.minimum(allowed_levels, _UNEVEN_DEPTH * even_levels) * level
-        return sizes * self._job.form.sent_bytes * shuffled_byte + 3 * resources.pass_seconds * share < staying
+        return staying - sizes * self._job.form.sent_bytes * shuffled_byte
 
     def _requests(self, growth: Growth) -> list[SubtreeRequest]:
         ids = np.concatenate([np.empty(0, np.int64), *self._taken[growth]])

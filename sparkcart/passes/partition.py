@@ -17,7 +17,7 @@ from sparkcart.data.ipc import record
 from sparkcart.data.selection import RowSelection
 from sparkcart.tree.routing import CUT, UNDECIDED, Router, condition_side
 
-_ROWS_AHEAD = 24
+_ROWS_AHEAD = 80
 
 
 @dataclass(frozen=True)

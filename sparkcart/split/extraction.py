@@ -16,7 +16,7 @@ from sparkcart.split.sorting import SORT_SCRATCH, sort_pairs
 from sparkcart.split.statistics import COUNT, WEIGHT
 
 _CHUNK_ROWS = 4096  # their codes stay in the processor's cache while each column is looked through
-_ROWS_AHEAD = 24
+_ROWS_AHEAD = 80
 _u = np.uint64  # an unsigned index spares numba's test for a negative one
 
 

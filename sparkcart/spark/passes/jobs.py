@@ -9,13 +9,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkcart.errors import SparkCartError
-from sparkcart.spark.passes.worker import rows_of
+from sparkcart.spark.passes.worker import WorkerTask, rows_of
 
 _FULL_DISK = ("No space left on device", "Disk quota exceeded")
 
 
 def run_task(frame: DataFrame, task: Callable[[Any], Iterator[pa.RecordBatch]], schema: pa.Schema) -> DataFrame:
-    return frame.mapInArrow(task, from_arrow_schema(schema))
+    return frame.mapInArrow(WorkerTask(task), from_arrow_schema(schema))
 
 
 def collect_rows(frame: DataFrame) -> list[dict[str, Any]]:

@@ -40,7 +40,7 @@ from sparkcart.spark.passes.workspace import Workspace
 
 _Value = TypeVar("_Value")
 
-_JOB_SECONDS = 0.1
+_JOB_SECONDS = 0.07
 _CARRIED_BYTE_SECONDS = 4e-9  # of one core
 _MOST_PASS_BYTES = 128 << 20
 _SMALL_PASS_BYTES = 16 << 20  # collecting this much costs no more than the stage that a shuffle adds
@@ -110,6 +110,7 @@ class SparkTable:
 
         def recipe(placement: Placement) -> tuple[DataFrame, int]:
             parts = len(request.piece_bytes(1))
+            self.store.is_encoded = False  # Spark may run these tasks again after the blocks' codes are lost
             pieces = self._shuffled([request], [np.arange(parts)], kept)
             return run_task(
                 pieces, RegroupTask(ReduceTask([request], self.store.checksum), placement), CATALOGUE

@@ -20,7 +20,7 @@ from sparkcart.data.reading import BlockReader
 from sparkcart.data.rows import Rows
 from sparkcart.passes.memory import emptying
 from sparkcart.spark.passes.executor_disk import make_task_folder, write_private
-from sparkcart.spark.passes.worker import after_input, one_row, rows_of, settle_worker
+from sparkcart.spark.passes.worker import after_input, one_row, rows_of
 
 CATALOGUE = pa.schema(
     [
@@ -106,7 +106,6 @@ class ReadTask:
         yield one_row(
             CATALOGUE, shard=partition_id(), checksum=0, records=0, bytes=0, profile=ipc.to_bytes(reader.profile)
         )
-        settle_worker()
 
 
 def profiles_in(rows: Iterable[dict]) -> Iterator[Profile]:

@@ -22,7 +22,7 @@ from sparkcart.passes.request import Request
 from sparkcart.passes.task_block import ENCODED, TaskBlock
 from sparkcart.spark.passes.executor_disk import DiskCache, fit_folder_of
 from sparkcart.spark.passes.storing import Checksummed, Placement
-from sparkcart.spark.passes.worker import one_row, rows_of, settle_worker
+from sparkcart.spark.passes.worker import one_row, rows_of
 
 PIECES = pa.schema([("reducer", pa.int64()), ("request", pa.int32()), ("part", pa.int32()), ("content", pa.binary())])
 RECEIPT = -1  # in place of a request's number
@@ -111,7 +111,6 @@ class MapTask:
         receipt = ipc.to_bytes(blocks.receipt(are_in_reach))
         for reducer in np.unique(np.concatenate(self.reducers)).tolist():
             yield one_row(PIECES, reducer=reducer, request=RECEIPT, part=0, content=receipt)
-        settle_worker()
 
 
 class Delivery:
@@ -152,7 +151,6 @@ class ReduceTask:
         yield one_row(
             PIECES, reducer=0, request=RECEIPT, part=0, content=ipc.to_bytes(Receipt.total(delivery.receipts))
         )
-        settle_worker()
 
     def results(self, delivery: Delivery) -> Iterator[tuple[tuple[int, int], Any]]:
         """None at all, unless the pieces came from every row of the table."""
@@ -171,7 +169,6 @@ class RegroupTask:
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         results = self.reducer.results(Delivery(rows_of(batches)))
         yield from self.placement.store(block for _, rows in results for block in self._blocks(rows))
-        settle_worker()
 
     def _blocks(self, rows: Rows) -> Iterator[Checksummed]:
         size = rows.keys.nbytes + rows.ranks.nbytes + rows.sparse.keys.nbytes + rows.label.nbytes

@@ -1,18 +1,36 @@
 """What every task does around its work, in a Python worker: rows in, rows out."""
 
 import gc
+import os
+import socket
+import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+_FIRST_FILES = 16  # a worker opens its socket before any task runs
 _MANY_OBJECTS = 20_000
 _SPOOLED_IN_MEMORY = 32 << 20
 
 
-def settle_worker() -> None:
+@dataclass(frozen=True)
+class WorkerTask:
+    """Runs a task with as little fixed cost as a worker allows. A fit is dozens of short jobs."""
+
+    task: Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        _hurry_input()
+        yield from self.task(batches)
+        _spare_the_collector()
+
+
+def _spare_the_collector() -> None:
     """PySpark collects garbage after every task, which takes as long as the rest of a small job once numba is loaded.
 
     Setting aside the objects that are alive now, which are modules and kernels, spares them that search.
@@ -20,6 +38,18 @@ def settle_worker() -> None:
     if len(gc.get_objects()) > _MANY_OBJECTS:
         gc.collect()
         gc.freeze()
+
+
+def _hurry_input() -> None:
+    """The JVM holds the end of a small input back until its start is acknowledged, which Linux delays by 40 ms.
+
+    That is half of a small job's time. PySpark gives a task no handle on its socket, so this tries each open file.
+    """
+    for descriptor in range(3, _FIRST_FILES) if hasattr(socket, "TCP_QUICKACK") else ():
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                with socket.socket(fileno=os.dup(descriptor)) as connection:
+                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 def one_row(schema: pa.Schema, **values: Any) -> pa.RecordBatch:
