@@ -83,6 +83,9 @@ class Settings(BaseModel):
     features_col: str = _column("features", "an MLlib vector of inputs, used if the table has it")
     categorical_cols: list[str] = _columns([], "numeric columns to treat as unordered levels")
     ordinal_cols: dict[str, list[Name]] = _setting({}, "ordered levels", "a dict of column to its levels in order")
+    missing_values: dict[str, list[Name]] = _setting(
+        {}, "codes that mean missing", "a dict of column to a list of its values, such as {'income': [-999]}"
+    )
     weight_col: str | None = _column(None, "case weights")
     frequency_col: str | None = _column(None, "how many copies each row stands for")
     prediction_col: str = _column("prediction", "the output prediction", Stage.SCORING)
@@ -110,6 +113,13 @@ class Settings(BaseModel):
     min_weight_fraction_per_node: Annotated[Amount, Field(lt=0.5)] = _setting(
         0.0, "the least share of the case weight in a child", "a number from 0 to below 0.5", Stage.GROWING
     )
+    min_events_per_node: Amount = _setting(
+        0.0,
+        "the fewest rows of positiveClass in a child, or with impurity='poisson' the least total count",
+        "a number of 0 or more",
+        Stage.GROWING,
+    )
+    round_thresholds: bool = _setting(False, "give each cut the fewest digits that divide its rows", "true or false")
     min_info_gain: Amount = _setting(0.0, "the least gain of a split", "a number of 0 or more", Stage.GROWING)
     max_bins: Annotated[Whole, Field(ge=2)] | None = _setting(
         None, "cut only between this many equal-frequency bins", "a whole number of 2 or more, or None for exact"
@@ -155,6 +165,7 @@ class Settings(BaseModel):
     ccp_alpha: Amount | None = _setting(
         None, "prune at this cost per leaf", "a number of 0 or more, or None", Stage.PRUNING
     )
+    max_leaves: Count | None = _setting(None, "the most leaves", "a whole number of 1 or more, or None", Stage.PRUNING)
     num_folds: Annotated[Whole, Field(ge=2, le=1000)] = _setting(10, "folds", "a whole number from 2 to 1,000")
     fold_col: str | None = _column(None, "each row's fold")
     group_col: str | None = _column(None, "rows that share its value stay in one fold")
@@ -219,4 +230,5 @@ class ClassifierSettings(Settings):
 
 class RegressorSettings(Settings):
     impurity: Annotated[Literal[_criterion_names(True)], _ANY_CASE] = _impurity(True)  # type: ignore[valid-type]
+    exposure_col: str | None = _column(None, "with impurity='poisson', the time or amount at risk")
     variance_col: str = _column("", "the output variance of the row's leaf, off when empty", Stage.SCORING)

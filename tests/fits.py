@@ -12,6 +12,7 @@ from sparkcart.data.profile import merged_profiles
 from sparkcart.data.reading import BlockReader
 from sparkcart.fit.cart import check_settings, fit_grid
 from sparkcart.fit.metrics import FitMetrics
+from sparkcart.fit.missing_values import with_missing_values
 from sparkcart.passes.executor import Resources
 from sparkcart.passes.memory import reduce_parts
 from sparkcart.passes.task_block import TaskBlock
@@ -22,6 +23,7 @@ ROLES = {
     "label": "label_col",
     "weight": "weight_col",
     "frequency": "frequency_col",
+    "exposure": "exposure_col",
     "fold": "fold_col",
     "group": "group_col",
     "held": "validation_indicator_col",
@@ -100,13 +102,14 @@ def prepared(table, regression=False, partitions=3, passes=None, **given):
     cores, pass_seconds, sparse = given.pop("cores", 2), given.pop("pass_seconds", 0.1), given.pop("sparse", False)
     table = table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False)
     settings = (RegressorSettings if regression else ClassifierSettings).parse(given)
-    roles = {role: getattr(settings, name) for role, name in ROLES.items() if getattr(settings, name)}
+    roles = {role: getattr(settings, name) for role, name in ROLES.items() if getattr(settings, name, None)}
     others = [name for name in table.column_names if name not in {*roles.values(), *settings.exclude_cols}]
     names = settings.features_cols or others
     inputs = tuple(column for name in names for column in planned_inputs(table[name], name, settings, sparse))
     label = planned_inputs(table[settings.label_col], settings.label_col, settings, False)[0].feature
     widths = {column.source: column.slot + 1 for column in inputs if column.slot is not None}
     plan = ReadPlan(inputs, Target(label.name, label.dtype), regression, roles, widths)
+    plan = with_missing_values(plan, settings.missing_values, table.column_names)
     check_settings(plan, settings)
 
     renamed = pa.table({source: table[name] for source, name in ({"x" + name: name for name in names} | roles).items()})

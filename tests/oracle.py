@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import mean_poisson_deviance
 
 from sparkcart.tree.routing import LEFT, UNDECIDED
 from tests.random_trees import plain_side
@@ -34,6 +35,8 @@ def mixed_table(seed, rows=600, classes=2, missing=0.1):
 def impurity(y, w, criterion):
     if criterion == "lsd":
         return np.average((y - np.average(y, weights=w)) ** 2, weights=w)
+    if criterion == "poisson":
+        return mean_poisson_deviance(y, np.full(len(y), np.average(y, weights=w)), sample_weight=w) if y.any() else 0.0
     p = np.bincount(y, w) / w.sum()
     return 1 - (p**2).sum() if criterion == "gini" else -(p[p > 0] * np.log2(p[p > 0])).sum()
 
@@ -58,7 +61,7 @@ def left_sides(column):
     return [column.isin(subset).to_numpy() for subset in subsets]
 
 
-def best_gain(column, y, w, criterion, min_leaf=1, learn=True):
+def best_gain(column, y, w, criterion, min_leaf=1, learn=True, events=None, min_events=0):
     absent = column.isna().to_numpy()
     sides = left_sides(column)
     if learn:
@@ -67,6 +70,7 @@ def best_gain(column, y, w, criterion, min_leaf=1, learn=True):
     else:
         scale, y, w, sides = w[~absent].sum() / w.sum(), y[~absent], w[~absent], [side[~absent] for side in sides]
     legal = (side for side in sides if min(side.sum(), (~side).sum()) >= min_leaf)
+    legal = (side for side in legal if not min_events or min(events[side].sum(), events[~side].sum()) >= min_events)
     return scale * max((gain(y, w, side, criterion) for side in legal), default=0.0)
 
 

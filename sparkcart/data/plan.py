@@ -10,6 +10,7 @@ from sparkcart.tree.schema import Feature, Target
 
 # The batches' names for the columns with a role.
 LABEL, WEIGHT, FREQUENCY, FOLD, GROUP, HELD = "label", "weight", "frequency", "fold", "group", "held"
+EXPOSURE = "exposure"  # it is read into the others: the label becomes a rate, and the weight takes the exposure in
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class ReadPlan:
     @cached_property
     def salts(self) -> np.ndarray:
         return np.array([salt_of(column.feature.name) for column in self.inputs], np.int64)
+
+    @property
+    def is_weighted(self) -> bool:
+        return WEIGHT in self.roles or EXPOSURE in self.roles
 
     @property
     def dense_width(self) -> int:

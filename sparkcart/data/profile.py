@@ -94,6 +94,7 @@ class FewKeys:
 @dataclass
 class Profile:
     least_bigints: np.ndarray  # (inputs, 2) bool: whether it holds the second least 64-bit value, and the least
+    missing_rows: np.ndarray  # (inputs,)
     records: int = 0
     rows: float = 0.0  # each record counted as often as its frequency
     unlabelled_rows: float = 0.0
@@ -118,7 +119,7 @@ class Profile:
         return bool(self.problems) or (self.classes is not None and len(self.classes.values) > MAX_CLASSES)
 
     def add(self, other: "Profile") -> None:
-        for name in ("records", "rows", "unlabelled_rows", "sparse_entries", "weight", "label_sum"):
+        for name in ("records", "rows", "unlabelled_rows", "sparse_entries", "weight", "label_sum", "missing_rows"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.least_bigints |= other.least_bigints
         self.greatest_weight = max(self.greatest_weight, other.greatest_weight)

@@ -55,6 +55,7 @@ class Profiler:
         plan, part = self._plan, self._blank()
         copies = block.role_numbers.get(FREQUENCY, np.ones(block.size))
         self._count_roles(part, block, copies)
+        self._count_missing(part, block, keys, copies)
         distinct_keys = [np.sort(block.numbers.distinct_keys[i]) for i in range(len(block.numbers.indexes))]
         part.few_keys = FewKeys(block.numbers.indexed_inputs, Ragged.of(distinct_keys), most_distinct_keys(plan))
 
@@ -82,7 +83,7 @@ class Profiler:
         return _checksum(block, hashes)
 
     def _blank(self) -> Profile:
-        return Profile(np.zeros((len(self._plan.inputs), 2), bool))
+        return Profile(np.zeros((len(self._plan.inputs), 2), bool), np.zeros(len(self._plan.inputs)))
 
     def _count_roles(self, part: Profile, block: RawBlock, copies: np.ndarray) -> None:
         weights = block.role_numbers[WEIGHT] * copies if WEIGHT in block.role_numbers else copies
@@ -98,6 +99,15 @@ class Profiler:
             part.classes = ClassProfile(classes[: MAX_CLASSES + 1], totals)
         if FOLD in block.role_categories:
             part.folds = ValueList.of(block.role_categories[FOLD].values, MAX_CLASSES, _LISTED_BYTES)
+
+    def _count_missing(self, part: Profile, block: RawBlock, keys: np.ndarray, copies: np.ndarray) -> None:
+        for position, column in zip(self._plan.dense_numbers, keys):
+            if column.min() == MISSING:
+                part.missing_rows[position] = copies @ (column == MISSING)
+        for position, dictionary in block.categories.items():
+            part.missing_rows[position] = copies[dictionary.indexes < 0].sum()
+        is_missing = block.sparse.keys == MISSING
+        np.add.at(part.missing_rows, block.sparse.columns[is_missing], copies[block.sparse.entry_rows()[is_missing]])
 
     def _number_hashes(self, block: RawBlock, keys: np.ndarray) -> np.ndarray:
         """Of each row's numeric inputs and a regression's label, the same whether they are held densely or not."""

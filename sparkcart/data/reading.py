@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcart.data.arrays import offsets
+from sparkcart.data.missing_values import blank_missing_keys, without_missing_values
 from sparkcart.data.plan import ReadPlan
 from sparkcart.data.profile import Profile
 from sparkcart.data.profiling import Profiler, most_distinct_keys
@@ -129,8 +130,13 @@ class BlockReader:
     def _finish_block(self) -> tuple[RawBlock, int]:
         plan, keys = self._plan, self._keys[:, : self._rows]
         inputs = np.array(plan.dense_numbers, np.int64)
+        for column, position in zip(keys, plan.dense_numbers):
+            blank_missing_keys(plan.inputs[position], column)
         numbers = RawNumbers.of(inputs, keys, self._profiler.may_have_few_keys(inputs), most_distinct_keys(plan))
-        categories = {i: Dictionary.of(self._held[i], plan.inputs[i].feature.name) for i in plan.with_dictionary}
+        categories = {
+            i: without_missing_values(plan.inputs[i], Dictionary.of(self._held[i], plan.inputs[i].feature.name))
+            for i in plan.with_dictionary
+        }
         roles = read_roles(plan, {role: self._held[role] for role in plan.roles})
         block = RawBlock(self._rows, numbers, self._sparse_keys(), categories, *roles)
         checksum = self._profiler.add(block, keys)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcart.data.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT, ReadPlan
+from sparkcart.data.plan import EXPOSURE, FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT, ReadPlan
 from sparkcart.data.raw_block import BadRows, Dictionary
 
 _GREATEST_AMOUNT = 1e100  # sums of these must not overflow
@@ -16,6 +16,14 @@ def usable_rows(plan: ReadPlan, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, 
     if WEIGHT in plan.roles:
         copies = copies * (_amounts(plan, batch, WEIGHT) > 0)
     is_unlabelled = pc.is_null(batch[LABEL], nan_is_null=True).to_numpy(zero_copy_only=False)
+    if EXPOSURE in plan.roles:
+        is_unexposed = _amounts(plan, batch, EXPOSURE) == 0
+        if (is_unexposed & (copies > 0) & (_doubles(batch[LABEL]) > 0)).any():
+            raise BadRows(
+                f"exposureCol {plan.roles[EXPOSURE]!r} is 0 in a row that has events, whose rate would be infinite. "
+                "Correct or filter such rows."
+            )
+        copies = copies * ~is_unexposed
     is_usable = (copies > 0) & ~is_unlabelled
     return batch if is_usable.all() else batch.filter(pa.array(is_usable)), copies[is_unlabelled].sum()
 
@@ -26,6 +34,9 @@ def read_roles(plan: ReadPlan, parts: dict[str, list[pa.Array]]) -> tuple[dict[s
     numbers = {role: _doubles(pa.concat_arrays(parts[role])) for role in (FREQUENCY, WEIGHT) if role in plan.roles}
     if plan.is_regression:
         numbers[LABEL] = _doubles(pa.concat_arrays(parts[LABEL]))
+        if EXPOSURE in plan.roles:
+            exposure = _doubles(pa.concat_arrays(parts[EXPOSURE]))
+            numbers[LABEL], numbers[WEIGHT] = numbers[LABEL] / exposure, numbers.get(WEIGHT, 1.0) * exposure
         extreme = max(numbers[LABEL].min(), numbers[LABEL].max(), key=abs)
         if abs(extreme) > _GREATEST_AMOUNT:
             raise BadRows(

@@ -1,11 +1,13 @@
 """Turns cuts between keys into thresholds of the column's own type, and back."""
 
+import itertools
 import math
 from bisect import bisect_right
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Context, Decimal
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from sparkcart.tree.routing import HIGHEST, MISSING
 from sparkcart.tree.schema import Feature, Kind, Threshold
 
 _EXACT = Context(prec=90)
+_FLOAT_DIGITS = 16
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -27,24 +30,31 @@ class KeyScale:
     ranked: tuple[Decimal, ...] = ()  # the values, if keys are ranks
     grid: np.ndarray | None = None  # under maxBins, (cuts, 2): the keys on either side of the cut after each bin
     zero_bin: int = 0  # under maxBins a key is its bin's number less this, so that 0 stays 0 in a sparse column
+    rounds: bool = False  # a number's threshold has the fewest digits that will do, instead of being the midpoint
 
     def cuts(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The greatest key that goes left at the threshold between these neighbours."""
         if self.grid is not None:
             return low
-        if self.ranked:
-            return np.array([self.cut_at(threshold) for threshold in self.thresholds(low, high)], np.int64)
-        return middle_keys(self.feature.kind, low, high)
+        return self.middles(low, high)
+
+    def middles(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The same for neighbours that are the column's own keys, even under maxBins."""
+        if self.feature.kind is Kind.EXACT and (self.ranked or self.rounds):
+            return np.array([self.cut_at(threshold) for threshold in self._exact_thresholds(low, high)], np.int64)
+        if self.feature.kind is not Kind.FLOAT:
+            return (low >> 1) + (high >> 1) + (low & high & 1)
+        below, above = key_floats(low), key_floats(high)
+        middle = _float_midpoints(below, above)
+        return float_keys(_roundest_floats(below, middle, above) if self.rounds else middle)
 
     def thresholds(self, low: np.ndarray, high: np.ndarray) -> list[Threshold]:
         if self.grid is not None:
             low, high = self.grid[low + self.zero_bin].T
         kind = self.feature.kind
         if kind is Kind.EXACT:
-            pairs = list(zip(low.tolist(), high.tolist()))
-            halves = {pair: _EXACT.divide(_EXACT.add(*map(self._exact, pair)), 2) for pair in set(pairs)}
-            return [halves[pair] for pair in pairs]
-        middle = middle_keys(kind, low, high)
+            return [*self._exact_thresholds(low, high)]
+        middle = self.middles(low, high)
         if kind is Kind.FLOAT:
             return key_floats(middle).tolist()
         if kind is Kind.ORDINAL:
@@ -68,18 +78,52 @@ class KeyScale:
             return (threshold - _EPOCH.date()).days
         return int(float_keys(np.array([threshold]))[0]) if isinstance(threshold, float) else threshold
 
+    def _exact_thresholds(self, low: np.ndarray, high: np.ndarray) -> list[Decimal]:
+        pairs, thresholds = list(zip(low.tolist(), high.tolist())), {}
+        for pair in set(pairs):
+            below, above = map(self._exact, pair)
+            middle = _EXACT.divide(_EXACT.add(below, above), 2)
+            thresholds[pair] = _roundest_decimal(below, middle, above) if self.rounds else middle
+        return [thresholds[pair] for pair in pairs]
+
     def _exact(self, key: int) -> Decimal:
         return self.ranked[key] if self.ranked else _EXACT.scaleb(key, -self.digits)
 
 
-def middle_keys(kind: Kind, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The midpoints, rounded down; `low` where no midpoint below `high` can be represented."""
-    if kind is not Kind.FLOAT:
-        return (low >> 1) + (high >> 1) + (low & high & 1)
-    below, above = key_floats(low), key_floats(high)
+def parse_moment(given: Any, kind: Kind) -> date | datetime:
+    """A date or a time, or its ISO text, as a column of this kind holds it. Raises ValueError or TypeError."""
+    moment = datetime.fromisoformat(given.isoformat() if isinstance(given, date) else given)
+    moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    return moment.date() if kind is Kind.DATE else moment
+
+
+def _float_midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """`below` where no midpoint under `above` can be represented."""
     with np.errstate(over="ignore", invalid="ignore"):
         middle = np.where(np.isfinite(below + above), (below + above) / 2, below / 2 + above / 2)
-    return float_keys(np.where(middle < above, middle, below))
+    return np.where(middle < above, middle, below)
+
+
+def _roundest_floats(below: np.ndarray, middle: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """From `below` to just under `above`, the multiple of the greatest power of ten that lies nearest the middle."""
+    with np.errstate(all="ignore"):
+        roundest, first_power = middle, np.floor(np.log10(np.maximum(np.abs(below), np.abs(above)))) + 1
+        for power in first_power - np.arange(_FLOAT_DIGITS, -1, -1)[:, None]:  # the coarsest comes last, and wins
+            # Dividing by a whole power of ten gives the double nearest the decimal, and multiplying may not.
+            times, over = 10.0 ** np.maximum(power, 0), 10.0 ** np.maximum(-power, 0)
+            nearest = np.round(middle / times * over)
+            for number in ((nearest - 1) * times / over, nearest * times / over):
+                roundest = np.where((below <= number) & (number < above), number, roundest)
+    return roundest
+
+
+def _roundest_decimal(below: Decimal, middle: Decimal, above: Decimal) -> Decimal:
+    for power in itertools.count(max(abs(below), abs(above)).adjusted() + 1, -1):
+        nearest = _EXACT.scaleb(middle, -power).to_integral_value()
+        for multiple in (nearest, _EXACT.subtract(nearest, 1)):
+            if below <= (number := _EXACT.scaleb(multiple, power)) < above:
+                return Decimal(int(number)) if power >= 0 else number
+    raise AssertionError("`below` is a multiple of some power of ten")
 
 
 def equal_frequency_grid(keys: np.ndarray, copies: np.ndarray, bins: int) -> np.ndarray:

@@ -39,7 +39,7 @@ def builder_settings(settings: Settings) -> Settings:
     if settings.max_bins:
         raise SparkCartError("interactive() lists exact splits, so it cannot use maxBins. Unset it.")
     shrinkage = 0.0 if settings.shrinkage == "auto" else settings.shrinkage
-    unvalidated = {"pruning": "none", "ccp_alpha": None, "shrinkage": shrinkage}
+    unvalidated = {"pruning": "none", "ccp_alpha": None, "max_leaves": None, "shrinkage": shrinkage}
     return settings.model_copy(
         update=unvalidated | dict.fromkeys(["fold_col", "group_col", "validation_indicator_col"])
     )
@@ -183,7 +183,9 @@ class HandBuilder:
             return {
                 f"{name}Mean": criterion.side_value(sums, centre) * labels.scale for name, sums in zip(SIDES, sides)
             }
-        weights = sides[:, FIRST_SLOT:] * (labels.prior_weights / labels.class_weights)
+        weights = sides[:, FIRST_SLOT : FIRST_SLOT + criterion.slot_count()] * (
+            labels.prior_weights / labels.class_weights
+        )
         return {f"{name}Rate": rate for name, rate in zip(SIDES, weights[:, labels.positive] / weights.sum(axis=1))}
 
 

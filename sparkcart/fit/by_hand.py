@@ -1,13 +1,12 @@
 """Splits that a person chose: reading a threshold or levels as given, and making the split on the table's rows."""
 
-from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparkcart.data.selection import AllRows
-from sparkcart.data.thresholds import KeyScale
+from sparkcart.data.thresholds import KeyScale, parse_moment
 from sparkcart.errors import SparkCartError, suggestion
 from sparkcart.grow.growing_tree import Conditions, Splits
 from sparkcart.grow.loop import Growth
@@ -94,9 +93,7 @@ def _typed(feature: Feature, given: Any) -> Threshold:
         return _level(feature, given)
     try:
         if feature.kind in (Kind.DATE, Kind.TIMESTAMP):
-            moment = datetime.fromisoformat(given.isoformat() if isinstance(given, date) else given)
-            moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-            return moment.date() if feature.kind is Kind.DATE else moment
+            return parse_moment(given, feature.kind)
         number = Decimal(str(given))
         if number.is_finite() or (feature.kind is Kind.FLOAT and number < 0):
             return float(number) if feature.kind is Kind.FLOAT else number

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from sparkcart.data.plan import ReadPlan
+from sparkcart.data.plan import EXPOSURE, ReadPlan
 from sparkcart.data.selection import AllRows
 from sparkcart.errors import SparkCartError
 from sparkcart.fit.directives import directed_inputs, replay_directives
@@ -18,6 +18,7 @@ from sparkcart.grow.loop import Growth
 from sparkcart.passes.executor import TableSource, complete
 from sparkcart.passes.request import together
 from sparkcart.settings import ClassifierSettings, Settings, Stage
+from sparkcart.split.criteria import CRITERIA
 from sparkcart.split.open_nodes import BinPlanner
 from sparkcart.split.statistics import ROWS
 from sparkcart.tree.fitted import Fitted
@@ -30,6 +31,11 @@ def check_settings(plan: ReadPlan, settings: Settings) -> None:
     requested_method(settings)
     monotone_directions(settings, [column.feature for column in plan.inputs])
     directed_inputs(plan, settings)
+    counts_events = CRITERIA[settings.impurity].needs_events
+    if EXPOSURE in plan.roles and not counts_events:
+        raise SparkCartError("exposureCol applies to a count of events. Set impurity='poisson', or use weightCol.")
+    if settings.min_events_per_node and plan.is_regression and not counts_events:
+        raise SparkCartError("minEventsPerNode needs events: a classifier's positive class, or impurity='poisson'.")
     lacks_order = isinstance(settings, ClassifierSettings) and not settings.label_order
     if settings.impurity == "ordered" and lacks_order and plan.target.dtype == "string":
         raise SparkCartError(

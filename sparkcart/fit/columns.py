@@ -14,9 +14,10 @@ from sparkcart.data.identifiers import has_identifier_name, is_nearly_unique
 from sparkcart.data.plan import PlannedInput, ReadPlan
 from sparkcart.data.profile import Profile
 from sparkcart.data.profiling import numeric_inputs
-from sparkcart.data.thresholds import KeyScale, equal_frequency_grid, middle_keys
+from sparkcart.data.thresholds import KeyScale, equal_frequency_grid
 from sparkcart.errors import SparkCartError, suggestion
 from sparkcart.fit.misread_text import refuse_misread_text
+from sparkcart.fit.missing_values import suspect_code
 from sparkcart.limits import MAX_LEVEL_BYTES, MAX_LEVELS
 from sparkcart.passes.executor import Executor
 from sparkcart.passes.table_requests import CategoriesRequest
@@ -34,6 +35,7 @@ class TableColumns:
     scales: list[KeyScale]
     encoding: InputEncoding
     excluded: dict[str, str]  # column -> the reason
+    suspect_codes: dict[str, tuple[float, float]]  # as in Summary
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
@@ -52,16 +54,16 @@ class _Column(NamedTuple):
 
 
 class ColumnResolver:
-    def __init__(self, plan: ReadPlan, profile: Profile, raw_table: Executor) -> None:
+    def __init__(self, plan: ReadPlan, profile: Profile, settings: Settings, raw_table: Executor) -> None:
         assert profile.key_sample is not None and profile.few_keys is not None
-        self._plan, self._profile, self._raw_table = plan, profile, raw_table
+        self._plan, self._profile, self._settings, self._raw_table = plan, profile, settings, raw_table
         self._samples = dict(zip(numeric_inputs(plan), profile.key_sample.values))
         self._sampled_copies = profile.key_sample.totals[0]
         self._few_keys = {position: profile.few_keys.keys[i] for i, position in enumerate(profile.few_keys.inputs)}
 
-    def resolve(self, settings: Settings, exact: Collection[int]) -> TableColumns:
+    def resolve(self, exact: Collection[int]) -> TableColumns:
         """`exact` lists the inputs that maxBins does not apply to."""
-        plan, reasons = self._plan, self._reasons_to_leave_out(settings)
+        plan, reasons = self._plan, self._reasons_to_leave_out()
         excluded = plan.excluded | {plan.inputs[position].feature.name: reason for position, reason in reasons.items()}
         kept = [position for position in range(len(plan.inputs)) if position not in reasons]
         if not kept:
@@ -76,8 +78,14 @@ class ColumnResolver:
                 own_bins = ColumnBins(RANKED, keys) if len(keys) <= MOST_RANKS else quantile_bins(keys, False)
                 columns.append(_Column(scale, own_bins, own_bins))
             else:
-                columns.append(self._numeric_column(position, None if position in exact else settings.max_bins))
+                columns.append(self._numeric_column(position, None if position in exact else self._settings.max_bins))
         scales, column_bins, raw_bins = map(list, zip(*columns))
+        shares = (self._profile.missing_rows[kept] / self._profile.rows).tolist()
+        rounds = self._settings.round_thresholds
+        scales = [
+            replace(s, feature=replace(s.feature, missing_share=share), rounds=rounds)
+            for s, share in zip(scales, shares)
+        ]
         is_gridded, bins = np.array([column.scale.grid is not None for column in columns]), Bins.of(column_bins)
         encoding = InputEncoding(
             inputs=np.array(kept),
@@ -87,9 +95,15 @@ class ColumnResolver:
             is_gridded=is_gridded,
             salts=plan.salts[kept],
         )
-        return TableColumns(scales, encoding, excluded)
+        codes = {
+            scale.feature.name: code
+            for position, scale in zip(kept, scales)
+            if position in self._samples
+            and (code := suspect_code(scale, self._samples[position], self._sampled_copies))
+        }
+        return TableColumns(scales, encoding, excluded, codes)
 
-    def _reasons_to_leave_out(self, settings: Settings) -> dict[int, str]:
+    def _reasons_to_leave_out(self) -> dict[int, str]:
         plan, profile = self._plan, self._profile
         reasons = {position: _IDENTIFIER for position in profile.distinct if is_nearly_unique(profile, position)}
         certain = {position for position in reasons if has_identifier_name(plan.inputs[position].feature.name)}
@@ -98,7 +112,7 @@ class ColumnResolver:
             if column.is_default and column.feature.dtype == "string" and position not in profile.unlike_label:
                 reasons[position] = _LABEL_SOURCE
                 certain.add(position)
-        refuse_misread_text(plan, profile, settings, certain)
+        refuse_misread_text(plan, profile, self._settings, certain)
         return dict(sorted(reasons.items()))
 
     def _numeric_column(self, position: int, max_bins: int | None) -> _Column:
@@ -108,10 +122,13 @@ class ColumnResolver:
                 f"Column {column.feature.name!r} holds both {MISSING} and {LOWEST}, the one pair of bigints "
                 "that cannot be told apart. Cast it to decimal(20,0)."
             )
-        scale, is_float = KeyScale(column.feature, column.digits), column.feature.kind is Kind.FLOAT
+        scale, is_float = (
+            KeyScale(column.feature, column.digits, rounds=self._settings.round_thresholds),
+            column.feature.kind is Kind.FLOAT,
+        )
         if max_bins:
             grid = equal_frequency_grid(sample, self._sampled_copies, max_bins)
-            lows = np.concatenate([[LOWEST], middle_keys(column.feature.kind, *grid.T) + 1])
+            lows = np.concatenate([[LOWEST], scale.middles(*grid.T) + 1])
             zero_bin, storage = int(np.count_nonzero(lows <= 0)) - 1, SPARSE if column.is_sparse else RANKED
             bins = ColumnBins(storage, np.arange(len(lows)) - zero_bin)
             return _Column(replace(scale, grid=grid, zero_bin=zero_bin), bins, ColumnBins(storage, lows, is_float))

@@ -133,6 +133,8 @@ def measure_tree(
         conditions = routing.conditions.copy()
         given = [routing.first[node] for node, threshold in tree.fixed_thresholds.items() if threshold is not None]
         for scale, here in _cuts_by_column(conditions, table.columns.scales, given):
+            # A fold's tree keeps its midpoints, so that rounding cannot change which subtree is chosen.
+            scale = replace(scale, rounds=False) if table.validation.method == "cv" else scale
             conditions["cut"][here] = scale.cuts(conditions["cut"][here], conditions["above"][here])
         row_sets.append(replace(row_sets[0], router=routing._replace(conditions=conditions), selection=held, slot=None))
 

@@ -1,15 +1,19 @@
 """Chooses the subtree, and the shrinkage, that the held rows favour."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 
+from sparkcart.errors import SparkCartError
 from sparkcart.fit.measured_tree import MeasuredTree
 from sparkcart.fit.node_values import node_values
 from sparkcart.settings import Settings
 from sparkcart.split.statistics import ROWS, SQUARES, WEIGHT
 from sparkcart.tree.fitted import Fitted, PruningPath, Summary
-from sparkcart.tree.pruning import sums_over_leaves
+from sparkcart.tree.pruning import subtrees_by_size, sums_over_leaves
+from sparkcart.tree.structure import subtree
 
 _TIE = 1e-9
 
@@ -40,7 +44,45 @@ def prune(trees: Sequence[MeasuredTree], settings: Settings) -> Fitted:
             alpha = float(alphas[_chosen_step(curve, settings.se_rule)] * scale)
 
     path = PruningPath(alphas * scale, leaves.round().astype(np.int64), np.maximum(risk, 0) * scale, *curve * scale)
-    return Fitted(main.tree(shrinkage), alpha, path, _summary(main, len(validators), shrinkage, settings))
+    fitted = Fitted(main.tree(shrinkage), alpha, path, _summary(main, len(validators), shrinkage, settings))
+    if settings.max_leaves is None or fitted.tree.is_leaf.sum() <= settings.max_leaves:
+        return fitted
+    return _within_max_leaves(fitted, main, validators, settings)
+
+
+def _within_max_leaves(
+    fitted: Fitted, main: MeasuredTree, validators: Sequence[MeasuredTree], settings: Settings
+) -> Fitted:
+    """The least-risk subtree within maxLeaves, unless validation prefers a smaller one on the pruning path."""
+    assert settings.max_leaves is not None
+    if (fixed_leaves := main.is_fixed.sum() + 1) > settings.max_leaves:
+        raise SparkCartError(
+            f"maxLeaves is {settings.max_leaves}, but the directives alone make {fixed_leaves} leaves."
+        )
+    leaves = int(_least_risk_splits(main, settings.max_leaves).sum()) + 1
+    largest = fitted.with_leaves(leaves)
+    if not validators:
+        return largest
+    if largest.off_path is not None:  # each fold's tree stands in for it with as many leaves
+        sums = [_losses(tree, fitted.summary.shrinkage)[_leaf_ids(tree, leaves)].sum(axis=0) for tree in validators]
+        risk, error = _risk_and_error(validators, np.sum(sums, axis=0)[None])[:, 0] * main.risk_scale
+        largest = replace(largest, off_path=largest.off_path._replace(validation_risk=risk, standard_error=error))
+    if settings.ccp_alpha is not None:
+        return largest
+    smaller = PruningPath(*(column[largest.step :] for column in largest.subtrees))
+    step = _chosen_step(np.stack([smaller.validation_risk, smaller.standard_error]), settings.se_rule)
+    return replace(largest if step == 0 else fitted.at(smaller.alpha[step]), summary=fitted.summary)
+
+
+def _least_risk_splits(tree: MeasuredTree, max_leaves: int) -> np.ndarray:
+    """The mask of the splits in the smallest subtree that has the least risk within so many leaves."""
+    subtrees = subtrees_by_size(tree.router.left, tree.risk, tree.is_fixed, max_leaves)
+    return subtrees.splits(1 + int(np.argmax(subtrees.risk <= subtrees.risk.min() * (1 + _TIE))))
+
+
+def _leaf_ids(tree: MeasuredTree, max_leaves: int) -> np.ndarray:
+    kept = subtree(tree.router, _least_risk_splits(tree, max_leaves))
+    return kept.nodes[kept.router.left < 0]
 
 
 def _chosen_step(curve: np.ndarray, standard_errors: float) -> int:
@@ -52,15 +94,21 @@ def _chosen_step(curve: np.ndarray, standard_errors: float) -> int:
 
 def _validation_curve(validators: Sequence[MeasuredTree], alphas: np.ndarray, shrinkage: float) -> np.ndarray:
     """(2, alphas): the held rows' risk and its standard error."""
-    sums, weight, squares = np.zeros((len(alphas), 3)), 0.0, 0.0
-    for tree in validators:
-        criterion = tree.parameters.criterion
-        losses = criterion.losses(
-            tree.loss, node_values(tree.parameters, tree.router, tree.growing, shrinkage), tree.held
-        )
-        sums += sums_over_leaves(tree.router.left, tree.alpha, losses, alphas)
-        weight, squares = weight + criterion.sums_of(tree.held[:1])[0, WEIGHT], squares + tree.held[0, SQUARES]
-    risk, mean_square = np.maximum(sums[:, 1:].T, 0) / sums[:, 0]
+    sums = [sums_over_leaves(tree.router.left, tree.alpha, _losses(tree, shrinkage), alphas) for tree in validators]
+    return _risk_and_error(validators, np.sum(sums, axis=0))
+
+
+def _losses(tree: MeasuredTree, shrinkage: float) -> np.ndarray:
+    """Of each node's held rows, were it a leaf."""
+    values = node_values(tree.parameters, tree.router, tree.growing, shrinkage)
+    return tree.parameters.criterion.losses(tree.loss, values, tree.held)
+
+
+def _risk_and_error(validators: Sequence[MeasuredTree], losses: np.ndarray) -> np.ndarray:
+    """(2, subtrees), from the (subtrees, 3) sums of `Criterion.losses` over their leaves."""
+    roots = np.array([tree.held[0] for tree in validators])
+    weight, squares = validators[0].parameters.criterion.sums_of(roots)[:, WEIGHT].sum(), roots[:, SQUARES].sum()
+    risk, mean_square = np.maximum(losses[:, 1:].T, 0) / losses[:, 0]
     return np.stack([risk, np.sqrt(np.maximum(mean_square - risk**2, 0) * squares) / weight])
 
 
@@ -77,4 +125,6 @@ def _summary(main: MeasuredTree, validators: int, shrinkage: float, settings: Se
         pruning_loss=settings.pruning_loss,
         folds=validators if method == "cv" else 0,
         shrinkage=shrinkage,
+        fitted_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        suspect_codes=table.columns.suspect_codes,
     )

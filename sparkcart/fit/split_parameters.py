@@ -30,6 +30,7 @@ def split_parameters(table: TrainingTable, settings: Settings) -> SplitParameter
         costs=labels.costs,
         design_effects=np.ones(len(labels.present)) if table.copies is None else table.copies.design_effects,
         positive=labels.positive,
+        counts_events=True if settings.min_events_per_node and not table.plan.is_regression else None,
     )
 
     def rows(limit: float) -> float:
@@ -42,6 +43,12 @@ def split_parameters(table: TrainingTable, settings: Settings) -> SplitParameter
         min_weight=float(settings.min_weight_fraction_per_node * profile.weight / table.weight_scale * (1 - TIE)),
         min_gain=settings.min_info_gain / max(labels.scale**criterion.label_power, sys.float_info.min),
     )
+    if criterion.needs_events:
+        _check_counts(table)
+        events = settings.min_events_per_node / labels.scale / table.weight_scale
+        limits = limits._replace(min_events=max(events, sys.float_info.min))
+    elif criterion.counts_events:
+        limits = limits._replace(min_events=float(settings.min_events_per_node))
     options = SearchOptions(
         learns_missing=settings.missing == "learn",
         is_constrained=bool(direction.any() or limits.min_weight),
@@ -51,6 +58,16 @@ def split_parameters(table: TrainingTable, settings: Settings) -> SplitParameter
     )
     columns = ColumnRules(categories, (categories > GUARDED_ABOVE) & settings.guard_many_levels, direction)
     return SplitParameters(criterion.specialised(), limits, columns, options)
+
+
+def _check_counts(table: TrainingTable) -> None:
+    name, profile = table.plan.target.name, table.profile
+    if profile.least_label < 0:
+        raise SparkCartError(
+            f"labelCol {name!r} holds a negative number, but a Poisson tree needs counts of 0 or more."
+        )
+    if profile.greatest_label == 0:
+        raise SparkCartError(f"labelCol {name!r} is 0 in every row, but a Poisson tree needs some events.")
 
 
 def monotone_directions(settings: Settings, features: Sequence[Feature]) -> np.ndarray:

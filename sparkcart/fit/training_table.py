@@ -60,11 +60,11 @@ def prepare_table(
         _check_rows(plan, profile)
         labels = encode_label(plan.target, settings, profile)
         folds = given_folds(settings, profile)
-        columns = ColumnResolver(plan, profile, raw_table).resolve(settings, exact)
+        columns = ColumnResolver(plan, profile, settings, raw_table).resolve(exact)
     _log_findings(plan, profile, columns, labels)
     metrics.progress(f"Read {profile.rows:,.0f} rows and {len(columns.scales)} input columns", 0.3)
 
-    form = TableForm(columns.encoding.bins, WEIGHT in plan.roles, profile.sparse_entries / profile.records)
+    form = TableForm(columns.encoding.bins, plan.is_weighted, profile.sparse_entries / profile.records)
     draws_folds = requested_method(settings) != "none" and folds is None
     draws_by_row = draws_folds and not settings.group_col
     finds_copies = draws_by_row or columns.category_counts.max() > GUARDED_ABOVE
@@ -137,7 +137,7 @@ class _Placer:
 
 
 def _weight_scale(plan: ReadPlan, profile: Profile) -> float:
-    return power_of_two_above(profile.greatest_weight) if WEIGHT in plan.roles else 1.0
+    return power_of_two_above(profile.greatest_weight) if plan.is_weighted else 1.0
 
 
 def _class_places(profile: Profile, labels: LabelEncoding) -> list[int]:

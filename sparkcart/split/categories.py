@@ -20,7 +20,7 @@ _POWER_STEPS = 24
 class _Scratch(NamedTuple):
     sweep: Sweep
     chosen: np.ndarray  # (width,) the sums of the categories on the left
-    axis: np.ndarray  # (width,)
+    axis: np.ndarray  # by slot
     sides: np.ndarray  # (categories,) int8
     pairs: np.ndarray  # (categories, 2) int64, and the rest, for sorting
     spare_pairs: np.ndarray
@@ -34,7 +34,7 @@ def score_categories(parameters: SplitParameters, nodes: ScoredNodes, ranges: Ra
     scratch = _Scratch(
         sweep=Sweep.of_width(width),
         chosen=np.empty(width),
-        axis=np.empty(width),
+        axis=np.empty(FIRST_SLOT + parameters.criterion.slot_count()),
         sides=np.empty(most, np.int8),
         pairs=np.empty((most, 2), np.int64),
         spare_pairs=np.empty((most, 2), np.int64),
@@ -69,7 +69,7 @@ def _score_categories(
         factor = start_column(parameters, nodes.sums[n], missing, sweep)
         if criterion.is_separable():
             gain, missing_side = _send_each_apart(parameters, node, sums, nodes.sums[n], scratch), UNDECIDED
-        elif not criterion.has_one_order() and len(sums) <= EVERY_SUBSET_UP_TO:
+        elif len(sums) <= EVERY_SUBSET_UP_TO and (not criterion.has_one_order() or parameters.limits.min_events):
             gain, missing_side = _try_subsets(parameters, node, sums, missing, scratch)
         else:
             gain, missing_side = _try_orderings(parameters, node, sums, missing, scratch)
@@ -156,16 +156,17 @@ def _try_orderings(
 ) -> tuple[float, int]:
     """Every prefix of the criterion's one order, or else of each class's rate and the first principal component."""
     criterion, pairs, width = parameters.criterion, scratch.pairs, sums.shape[1]
+    stop_slot = FIRST_SLOT + criterion.slot_count()
     best, best_side = NO_GAIN, UNDECIDED
-    for slot in range(FIRST_SLOT, FIRST_SLOT + 1 if criterion.has_one_order() else width + 1):
-        if slot == width:
+    for slot in range(FIRST_SLOT, FIRST_SLOT + 1 if criterion.has_one_order() else stop_slot + 1):
+        if slot == stop_slot:
             _find_principal_axis(sums, scratch)
         elif not criterion.has_one_order() and scratch.sweep.total[slot] == 0:
             continue
         for category in range(len(sums)):
             if criterion.has_one_order():
                 rate = criterion.category_rate(sums[category], node)
-            elif slot < width:
+            elif slot < stop_slot:
                 rate = sums[category, slot] / sums[category, WEIGHT]
             else:
                 rate = _projection(sums[category], scratch.sweep.total, scratch.axis)
@@ -188,7 +189,7 @@ def _try_orderings(
 @step
 def _projection(category: np.ndarray, total: np.ndarray, axis: np.ndarray) -> float:
     along = 0.0
-    for k in range(FIRST_SLOT, len(category)):
+    for k in range(FIRST_SLOT, len(axis)):
         along += (category[k] / category[WEIGHT] - total[k] / total[WEIGHT]) * axis[k]
     return along
 

@@ -33,7 +33,8 @@ def count_block(
     if into.values.dtype == float:
         added = Contributions.of(criterion, responses, nodes.start, centres)
     else:
-        added = Contributions(responses.label.astype(np.uint32), np.empty(0), np.empty(0), responses.copies)
+        unused = np.empty(0)
+        added = Contributions(responses.label.astype(np.uint32), unused, unused, responses.copies, unused)
     _count_dense(block.inputs, nodes.start, nodes.members, added, into, _Tile(*np.empty((4, _TILE), np.uint32)))
     if len(block.rows.sparse.start):
         _count_sparse(
@@ -60,6 +61,8 @@ def _add_member(values: np.ndarray, position: int, added: Contributions, member:
         values[position, COUNT] += sign * or_one(added.copies, member)
         values[position, WEIGHT] += sign * added.weights[member]
         values[position, added.slots[member]] += sign * added.amounts[member]
+        if len(added.events):
+            values[position, -1] += sign * added.events[member]
 
 
 @inlined
@@ -105,6 +108,9 @@ def _count_dense(
                         values[position + _u(COUNT)] += copies
                         values[position + _u(WEIGHT)] += weight
                         values[position + slot] += amount
+                    if len(added.events) and added.events[_u(member)]:
+                        for j in range(taken):
+                            values[(_bin_position(tile, codes, j) + _u(1)) * width - _u(1)] += added.events[_u(member)]
 
 
 @kernel

@@ -161,4 +161,6 @@ def _sum_by_key(
             sums[_u(last), COUNT] += or_one(added.copies, pairs[i, 1])
             sums[_u(last), WEIGHT] += added.weights[value]
             sums[_u(last), added.slots[value]] += added.amounts[value]
+            if len(added.events):
+                sums[_u(last), -1] += added.events[value]
         sub_bins.start[r + 1] = last + 1

@@ -99,10 +99,12 @@ def load_bin(criterion: Criterion, values: np.ndarray, position: int, sums: np.n
             sums[k] = values[row, k]
         return sums[COUNT]
     count = weight = 0.0
-    for k in range(criterion.width() - FIRST_SLOT):
+    for k in range(criterion.slot_count()):
         sums[FIRST_SLOT + k] = amount = values[row, k] * criterion.class_weights[k]
         count, weight = count + values[row, k], weight + amount
     sums[COUNT], sums[WEIGHT] = count, weight
+    if criterion.counts_events is not None:
+        sums[criterion.width() - 1] = values[row, criterion.positive]
     return count
 
 

@@ -13,6 +13,7 @@ class SizeLimits(NamedTuple):
     min_split: float = 2.0
     min_weight: float = 0.0  # a child's case weight
     min_gain: float = 0.0
+    min_events: float = 0.0  # as `Criterion.side_events` counts them
 
 
 class ColumnRules(NamedTuple):

@@ -19,7 +19,7 @@ from sparkcart.split.extraction import Extract, distinct_values, extract
 from sparkcart.split.histogram import Histogram, Layout, node_starts
 from sparkcart.split.ranges import Candidates, Ranges, SubBins
 from sparkcart.split.responses import Contributions, Primaries, Responses, add_statistics
-from sparkcart.split.statistics import COUNT, FIRST_SLOT, WEIGHT, merged_statistics
+from sparkcart.split.statistics import COUNT, WEIGHT, merged_statistics
 from sparkcart.tree.routing import HIGHEST, MISSING
 
 VALUE_BYTES = 14  # of one extracted value on the network, about
@@ -91,7 +91,7 @@ class HistogramRequest(Request):
     def map(self, blocks: Iterable[TaskBlock]) -> Iterator[tuple[int, HistogramPart]]:
         criterion, nodes, size = self.criterion, self.nodes, self.layout.sizes[self.is_counted].sum()
         if self.holds_counts:
-            values = np.zeros((size, criterion.width() - FIRST_SLOT), np.uint32)
+            values = np.zeros((size, criterion.slot_count()), np.uint32)
         else:
             values = np.zeros((size, criterion.width()))
         histogram = Histogram(self.layout.binnings, node_starts(self.layout.sizes, self.is_counted), values)
@@ -116,7 +116,7 @@ class HistogramRequest(Request):
 
 
 def bin_bytes(criterion: Criterion, holds_counts: bool) -> int:
-    return 4 * (criterion.width() - FIRST_SLOT) if holds_counts else 8 * criterion.width()
+    return 4 * criterion.slot_count() if holds_counts else 8 * criterion.width()
 
 
 @record
@@ -212,6 +212,8 @@ class SubBinRequest(_RangeRequest):
             np.add.at(sums.reshape(-1), places * width + COUNT, added.copies if len(added.copies) else 1.0)
             np.add.at(sums.reshape(-1), places * width + WEIGHT, added.weights)
             np.add.at(sums.reshape(-1), places * width + added.slots, added.amounts)
+            if len(added.events):
+                np.add.at(sums.reshape(-1), places * width + width - 1, added.events)
         for part in range(len(records)):
             yield part, [values[first[part] : first[part + 1]] for values in (low, high, sums)]
 

@@ -64,12 +64,17 @@ class Contributions(NamedTuple):
     amounts: np.ndarray  # to its slot
     weights: np.ndarray  # to WEIGHT
     copies: np.ndarray  # to COUNT; empty if 1 throughout
+    events: np.ndarray  # to the last entry; empty unless the criterion counts events
 
     @staticmethod
     def of(criterion: Criterion, responses: Responses, start: np.ndarray, centres: np.ndarray) -> "Contributions":
         """The members from start[n] to start[n + 1] are measured from centres[n]."""
-        size = len(responses.label)
-        contributions = Contributions(np.empty(size, np.uint32), np.empty(size), np.empty(size), responses.copies)
+        size, events = len(responses.label), np.empty(0)
+        if criterion.counts_events:
+            events = (responses.label == criterion.positive) * (responses.copies if len(responses.copies) else 1.0)
+        contributions = Contributions(
+            np.empty(size, np.uint32), np.empty(size), np.empty(size), responses.copies, events
+        )
         _find_contributions(criterion, responses, start, centres, contributions)
         return contributions
 

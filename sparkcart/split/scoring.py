@@ -14,6 +14,7 @@ from sparkcart.split.parameters import SplitParameters
 from sparkcart.split.statistics import COUNT, WEIGHT
 
 NO_GAIN = -1.0  # the score where no split is allowed
+_EVENT_ROUNDING = 1e-12  # of a node's events
 
 
 class ScoredNodes(NamedTuple):
@@ -58,6 +59,8 @@ def legal_gain(parameters: SplitParameters, node: np.void, direction: int, sweep
     rows = criterion.side_rows(left)
     if min(rows, criterion.side_rows(total) - rows) < parameters.limits.min_leaf:
         return NO_GAIN
+    if parameters.limits.min_events and _lacks_events(parameters, node, 0.0, sweep):
+        return NO_GAIN
     if parameters.options.is_constrained and not _meets_constraints(parameters, node, direction, sweep):
         return NO_GAIN
     return criterion.gain(left, total, node)
@@ -71,7 +74,20 @@ def inside_bound(parameters: SplitParameters, node: np.void, inside: np.ndarray,
     room = min(rows + criterion.side_rows(inside), criterion.side_rows(total) - rows)
     if inside[COUNT] < 2 or room < parameters.limits.min_leaf:
         return NO_GAIN
+    if parameters.limits.min_events and _lacks_events(
+        parameters, node, criterion.side_events(inside, node["centre"]), sweep
+    ):
+        return NO_GAIN
     return max(criterion.bound(left, inside, total, node), 0.0)
+
+
+@inlined
+def _lacks_events(parameters: SplitParameters, node: np.void, undecided: float, sweep: Sweep) -> bool:
+    """Whether a side has too few events, even if it took all the `undecided` ones that are now on the right."""
+    left = parameters.criterion.side_events(sweep.left, node["centre"])
+    total = parameters.criterion.side_events(sweep.total, node["centre"])
+    rounding = _EVENT_ROUNDING * total
+    return min(left + undecided, total - left) < max(parameters.limits.min_events - rounding, rounding)
 
 
 @inlined

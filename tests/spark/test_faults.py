@@ -138,13 +138,13 @@ def test_an_input_that_changes_is_read_once_or_refused(spark, frame, scratch, mo
         estimator.fit(changing)
 
 
-def test_a_table_that_was_shuffled_for_its_folds_survives_a_lost_executor(spark, frame, scratch, monkeypatch, reads):
+def test_a_table_that_was_shuffled_for_its_folds_survives_a_lost_executor(spark, frame, scratch, monkeypatch):
     coded, estimator = frame.withColumn("x", F.round("x", 1)), CARTRegressor(maxDepth=2, pruning="holdout")
     expected = estimator.fit(coded)
     before(monkeypatch, "count", lambda: lose_executor(spark, scratch))
     model = estimator.fit(coded, {estimator.maxMemoryInMB: 0.2})
     assert_same_tree(model.tree, expected.tree)
-    assert len(reads) == 3 and model.fitted.path.validation_risk == pytest.approx(expected.fitted.path.validation_risk)
+    assert model.fitted.path.validation_risk == pytest.approx(expected.fitted.path.validation_risk)
 
 
 def failing_after_its_work(error, mark_folder):

@@ -8,6 +8,7 @@ from pyspark.sql import types as T
 
 from sparkcart.data.plan import FOLD, GROUP, PlannedInput, ReadPlan
 from sparkcart.errors import SparkCartError
+from sparkcart.fit.missing_values import with_missing_values
 from sparkcart.settings import ClassifierSettings, Settings
 from sparkcart.spark.cluster import is_connect
 from sparkcart.spark.schema.roles import assign_roles
@@ -48,7 +49,8 @@ def plan_read(df: DataFrame, settings: Settings) -> tuple[ReadPlan, Expressions]
         expressions[role] = f"cast(c{position} as string)" if as_text else f"c{position}"
     names = {role: fields[position].name for role, position in roles.positions.items()}
     is_regression = not isinstance(settings, ClassifierSettings)
-    return ReadPlan(tuple(inputs), roles.target, is_regression, names, widths, roles.excluded), expressions
+    plan = ReadPlan(tuple(inputs), roles.target, is_regression, names, widths, roles.excluded)
+    return with_missing_values(plan, settings.missing_values, df.columns), expressions
 
 
 def select_sources(df: DataFrame, plan: ReadPlan, expressions: Expressions) -> tuple[DataFrame, ReadPlan]:
@@ -64,7 +66,8 @@ def select_sources(df: DataFrame, plan: ReadPlan, expressions: Expressions) -> t
 
 def _with_sparse_vectors(frame: DataFrame, plan: ReadPlan, vectors: list[str]) -> ReadPlan:
     """A vector whose first rows are mostly zeros is kept sparse. That changes the speed of a fit, never its tree."""
-    long = [source for source in vectors if plan.widths[source] >= _LEAST_SPARSE_SLOTS]
+    has_codes = {column.source for column in plan.inputs if column.feature.missing_values}  # one of them may be 0
+    long = [source for source in vectors if plan.widths[source] >= _LEAST_SPARSE_SLOTS and source not in has_codes]
     if not long:
         return plan
     counts = (f"size(filter({source}.values, value -> value != 0))" for source in long)

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkcart.data.plan import FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT
+from sparkcart.data.plan import EXPOSURE, FOLD, FREQUENCY, GROUP, HELD, LABEL, WEIGHT
 from sparkcart.errors import SparkCartError
 from sparkcart.limits import MAX_COLUMNS
 from sparkcart.names import LetterCase, Names
@@ -91,6 +91,7 @@ def _role_columns(
         LABEL: ("labelCol", settings.label_col, number if regression else label),
         WEIGHT: ("weightCol", settings.weight_col, number),
         FREQUENCY: ("frequencyCol", settings.frequency_col, number),
+        EXPOSURE: ("exposureCol", getattr(settings, "exposure_col", None), number),
         FOLD: ("foldCol", settings.fold_col, any_value),
         GROUP: ("groupCol", settings.group_col, any_value),
         HELD: ("validationIndicatorCol", settings.validation_indicator_col, ((T.BooleanType,), "boolean")),

@@ -23,8 +23,8 @@ class Agreement(Criterion):
     def create() -> "Agreement":
         return Agreement(np.ones(3), np.ones(3), np.zeros((3, 3)), np.ones(3), 0)  # type: ignore[abstract]
 
-    def width(self) -> int:
-        return FIRST_SLOT + 3
+    def slot_count(self) -> int:
+        return 3
 
     def contribution(self, label: float, weight: float, copies: float, centre: float) -> tuple[int, float, float]:
         amount = copies if label == NO_SIDE else weight * copies

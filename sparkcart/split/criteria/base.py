@@ -29,7 +29,9 @@ class _CriterionFields(NamedTuple):
     prior_weights: np.ndarray  # the same under the priors alone
     costs: np.ndarray  # [actual, predicted]
     design_effects: np.ndarray  # how many copies a row has, on average
-    positive: int  # the class that `monotone` speaks of
+    positive: int  # the class that `monotone` and minEventsPerNode speak of
+    # Set to add a last entry to the sums: the rows of the positive class. Being a type, None costs kernels nothing.
+    counts_events: bool | None = None
 
 
 class Criterion(_CriterionFields):
@@ -38,6 +40,7 @@ class Criterion(_CriterionFields):
     name = ""
     is_regression = False
     counts_labels = False  # whether the slots are weighted counts of whole-number labels, which integers can hold
+    needs_events = False  # whether the label is a count of events, of which every child must have some
     label_power = 0  # gains and losses grow with this power of the label's scale
 
     def specialised(self) -> "Criterion":
@@ -48,8 +51,12 @@ class Criterion(_CriterionFields):
 
     @kernel_method
     @abstractmethod
+    def slot_count(self) -> int: ...
+
+    @kernel_method
     def width(self) -> int:
         """The length of a vector of sums."""
+        return FIRST_SLOT + self.slot_count() + (self.counts_events is not None)
 
     @kernel_method
     @abstractmethod
@@ -120,6 +127,11 @@ class Criterion(_CriterionFields):
     def case_weight(self, sums: np.ndarray) -> float: ...
 
     @kernel_method
+    def side_events(self, sums: np.ndarray, centre: float) -> float:
+        """What minEventsPerNode limits."""
+        return sums[self.width() - 1]
+
+    @kernel_method
     def side_rows(self, sums: np.ndarray) -> float:
         """The rows that count towards the least size of a child."""
         return sums[COUNT]
@@ -132,12 +144,12 @@ class Criterion(_CriterionFields):
     @kernel_method
     def has_one_order(self) -> bool:
         """Whether the best set of categories is always a prefix of them in the order of `category_rate`."""
-        return self.width() <= FIRST_SLOT + 2
+        return self.slot_count() <= 2
 
     @kernel_method
     def category_rate(self, sums: np.ndarray, node: np.void) -> float:
         """From 0 to 1."""
-        return sums[self.width() - 1] / sums[WEIGHT]
+        return sums[FIRST_SLOT + self.slot_count() - 1] / sums[WEIGHT]
 
     @kernel_method
     def is_separable(self) -> bool:

@@ -10,33 +10,39 @@ from sparkcart.split.statistics import COUNT, FIRST_SLOT, MOMENTS, ROWS, SQUARES
 
 
 class ClassCriterion(Criterion):
-    """Moment k of a node's statistics is class k's case weight."""
+    """Moment k of a node's statistics is class k's case weight. One more counts events, where the sums do."""
 
     counts_labels = True
 
-    def width(self) -> int:
-        return FIRST_SLOT + len(self.class_weights)
+    def slot_count(self) -> int:
+        return len(self.class_weights)
 
     def contribution(self, label: float, weight: float, copies: float, centre: float) -> tuple[int, float, float]:
         amount = weight * copies * self.class_weights[np.uint32(label)]
         return FIRST_SLOT + np.int64(label), amount, amount
 
     def moment_count(self) -> int:
-        return len(self.class_weights)
+        return self.width() - FIRST_SLOT
 
     def add_moments(self, statistics: np.ndarray, label: float, weight: float, copies: float) -> None:
         k = np.uint32(label)
         statistics[np.uint32(MOMENTS + k)] += weight * copies
         statistics[SQUARES] += (weight * self.class_weights[k]) ** 2 * copies * self.design_effects[k]
+        if self.counts_events is not None:
+            statistics[MOMENTS + self.slot_count()] += copies * (k == self.positive)
 
     def sums_of(self, statistics: np.ndarray) -> np.ndarray:
         sums = np.empty((len(statistics), self.width()))
-        sums[:, FIRST_SLOT:] = statistics[:, MOMENTS:] * self.class_weights
-        sums[:, COUNT], sums[:, WEIGHT] = statistics[:, ROWS], sums[:, FIRST_SLOT:].sum(axis=1)
+        sums[:, FIRST_SLOT:] = statistics[:, MOMENTS:]
+        self._slots(sums)[:] *= self.class_weights
+        sums[:, COUNT], sums[:, WEIGHT] = statistics[:, ROWS], self._slots(sums).sum(axis=1)
         return sums
 
+    def _slots(self, sums: np.ndarray) -> np.ndarray:
+        return sums[..., FIRST_SLOT : FIRST_SLOT + self.slot_count()]
+
     def is_pure(self, sums: np.ndarray) -> np.ndarray:
-        return np.count_nonzero(sums[..., FIRST_SLOT:], axis=-1) <= 1
+        return np.count_nonzero(self._slots(sums), axis=-1) <= 1
 
     def side_value(self, sums: np.ndarray, centre: float) -> float:
         return sums[FIRST_SLOT + self.positive] / sums[WEIGHT]
@@ -71,23 +77,23 @@ class ClassCriterion(Criterion):
     def bound(self, left: np.ndarray, inside: np.ndarray, total: np.ndarray, node: np.void) -> float:
         """For a gain that is the sum of the classes' terms."""
         bound = 0.0
-        for k in range(FIRST_SLOT, self.width()):
+        for k in range(FIRST_SLOT, FIRST_SLOT + self.slot_count()):
             if total[k] > 0:
                 bound += self.class_bound(left[k], inside[k], total[k], left, (inside[WEIGHT], total[WEIGHT]))
         return bound
 
     def ceilings(self, statistics: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        return self.share_ceilings(ratio(sums[:, FIRST_SLOT:], sums[:, [WEIGHT]]))
+        return self.share_ceilings(ratio(self._slots(sums), sums[:, [WEIGHT]]))
 
     @abstractmethod
     def share_ceilings(self, shares: np.ndarray) -> np.ndarray:
         """The ceilings, from the (nodes, classes) shares."""
 
     def leaf_values(self, statistics: np.ndarray) -> np.ndarray:
-        return _normalised(statistics[:, MOMENTS:] * self.prior_weights)
+        return _normalised(self.leaf_weights(statistics) * self.prior_weights)
 
     def leaf_weights(self, statistics: np.ndarray) -> np.ndarray:
-        return statistics[:, MOMENTS:]
+        return statistics[:, MOMENTS : MOMENTS + self.slot_count()]
 
     def leaf_classes(self, values: np.ndarray) -> np.ndarray:
         """The class of least expected cost, the first winning a tie."""
@@ -96,9 +102,12 @@ class ClassCriterion(Criterion):
 
     def losses(self, loss: str, values: np.ndarray, statistics: np.ndarray) -> np.ndarray:
         if loss == "cost":
-            weights, by_class = statistics[:, MOMENTS:] * self.prior_weights, self.costs.T[self.leaf_classes(values)]
+            weights, by_class = (
+                self.leaf_weights(statistics) * self.prior_weights,
+                self.costs.T[self.leaf_classes(values)],
+            )
         else:
-            weights = statistics[:, MOMENTS:] * self.class_weights
+            weights = self.leaf_weights(statistics) * self.class_weights
             altered = _normalised(values * (self.class_weights / self.prior_weights))
             by_class = (1 - altered) ** 2 + ((altered**2).sum(axis=1, keepdims=True) - altered**2)
         return np.stack([(weights * by_class**power).sum(axis=1) for power in range(3)], axis=1)
@@ -111,8 +120,8 @@ class TwoClassCriterion(ClassCriterion):
     @abstractmethod
     def gap_multiple(self) -> float: ...
 
-    def width(self) -> int:
-        return FIRST_SLOT + 2
+    def slot_count(self) -> int:
+        return 2
 
     def gain(self, left: np.ndarray, total: np.ndarray, node: np.void) -> float:
         return self.gap_multiple() * squared_gap(left[FIRST_SLOT], left[WEIGHT], total[FIRST_SLOT], total[WEIGHT])

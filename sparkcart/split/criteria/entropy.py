@@ -19,7 +19,7 @@ class Entropy(ClassCriterion):
 
     def gain(self, left: np.ndarray, total: np.ndarray, node: np.void) -> float:
         bits = 0.0
-        for k in range(FIRST_SLOT, self.width()):
+        for k in range(FIRST_SLOT, FIRST_SLOT + self.slot_count()):
             bits += self.class_term(left[k], left[WEIGHT], total[k], total[WEIGHT])
         return bits
 

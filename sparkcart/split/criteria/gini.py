@@ -15,7 +15,7 @@ class Gini(ClassCriterion):
 
     def gain(self, left: np.ndarray, total: np.ndarray, node: np.void) -> float:
         share, squares = left[WEIGHT] / total[WEIGHT], 0.0
-        for k in range(FIRST_SLOT, self.width()):
+        for k in range(FIRST_SLOT, FIRST_SLOT + self.slot_count()):
             squares += (left[k] - share * total[k]) ** 2
         spread = left[WEIGHT] * (total[WEIGHT] - left[WEIGHT])
         return squares / spread if spread > 0 else 0.0

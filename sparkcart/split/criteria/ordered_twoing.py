@@ -15,7 +15,7 @@ class OrderedTwoing(Twoing):
 
     def gain(self, left: np.ndarray, total: np.ndarray, node: np.void) -> float:
         share, excess, widest = left[WEIGHT] / total[WEIGHT], 0.0, 0.0
-        for k in range(FIRST_SLOT, self.width()):
+        for k in range(FIRST_SLOT, FIRST_SLOT + self.slot_count()):
             excess += left[k] - share * total[k]
             widest = max(widest, abs(excess))
         spread = left[WEIGHT] * (total[WEIGHT] - left[WEIGHT])
@@ -24,7 +24,7 @@ class OrderedTwoing(Twoing):
     def bound(self, left: np.ndarray, inside: np.ndarray, total: np.ndarray, node: np.void) -> float:
         """The classes up to each one are bounded as if they were a single class."""
         bound = part = own = whole_part = 0.0
-        for k in range(FIRST_SLOT, self.width()):
+        for k in range(FIRST_SLOT, FIRST_SLOT + self.slot_count()):
             part, own, whole_part = part + left[k], own + inside[k], whole_part + total[k]
             bound = max(bound, self.class_bound(part, own, whole_part, left, (inside[WEIGHT], total[WEIGHT])))
         return 4 * bound

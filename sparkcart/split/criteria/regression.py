@@ -32,8 +32,8 @@ POWERS = 4  # the first moments are the weighted sums of the deviations' powers 
 class MeanCriterion(Criterion):
     is_regression = True
 
-    def width(self) -> int:
-        return FIRST_SLOT + 2
+    def slot_count(self) -> int:
+        return 2
 
     def contribution(self, label: float, weight: float, copies: float, centre: float) -> tuple[int, float, float]:
         deviation = weight * copies * (label - centre)

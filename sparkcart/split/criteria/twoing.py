@@ -15,7 +15,7 @@ class Twoing(ClassCriterion):
 
     def gain(self, left: np.ndarray, total: np.ndarray, node: np.void) -> float:
         share, distance = left[WEIGHT] / total[WEIGHT], 0.0
-        for k in range(FIRST_SLOT, self.width()):
+        for k in range(FIRST_SLOT, FIRST_SLOT + self.slot_count()):
             distance += abs(left[k] - share * total[k])
         spread = left[WEIGHT] * (total[WEIGHT] - left[WEIGHT])
         return distance**2 / spread if spread > 0 else 0.0
@@ -23,7 +23,7 @@ class Twoing(ClassCriterion):
     def bound(self, left: np.ndarray, inside: np.ndarray, total: np.ndarray, node: np.void) -> float:
         """The gain is the squared sum of the roots of the classes' terms, so it rises with each of them."""
         roots = 0.0
-        for k in range(FIRST_SLOT, self.width()):
+        for k in range(FIRST_SLOT, FIRST_SLOT + self.slot_count()):
             if total[k] > 0:
                 roots += np.sqrt(self.class_bound(left[k], inside[k], total[k], left, (inside[WEIGHT], total[WEIGHT])))
         return roots**2
