@@ -8,6 +8,7 @@ from pyspark.ml.linalg import Vectors
 
 from sparkcart import SparkCartError
 from sparkcart.report.drift import InputCounts, drift_table, inputs_table
+from sparkcart.spark.scoring import drift
 from sparkcart.spark.scoring.drift import InputWatch
 from sparkcart.tree.schema import Feature, Kind
 from tests.ml.made_models import bushy_tree, chain_tree, made_model, numeric_tree, on_vector
@@ -27,6 +28,8 @@ def plain_counts(feature, values):
 @pytest.mark.parametrize("way", ["case", "steps", "python"])
 def test_counts_and_index_are_those_of_the_rows(spark, tmp_path, monkeypatch, way):
     allow_only(monkeypatch, way)
+    if way == "python":
+        monkeypatch.setattr(drift, "_MAX_LISTED_LEVELS", 0)
     columns = [*(STEPPABLE if way == "steps" else EVERY_TYPE), *CODED_COLUMNS]
     tree, rows = random_tree(5, 60 if way == "python" else 15, columns=columns), random_rows(5, 400, columns)
     df = frame_of(spark, rows, tmp_path)
@@ -76,6 +79,8 @@ def test_frequencies_count_as_rows_and_wider_types_are_read(spark):
     model = made_model(tree, frequencyCol="n")
     assert model.drift(df)[["unseenShare", "missingShare"]].to_numpy().tolist() == [[0.2, 0.3]]
     assert model.drift(df.drop("n"))[["unseenShare", "missingShare"]].to_numpy().tolist() == [[0.25, 0.5]]
+    with pytest.raises(SparkCartError, match="does not in 3 of the rows"):
+        model.drift(df.selectExpr("zip", "nullif(n - 3, 0) AS n"))
     with pytest.raises(SparkCartError, match="has none"):
         model.drift(df.limit(0))
 

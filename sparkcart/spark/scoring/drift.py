@@ -1,6 +1,6 @@
 """Counting a table's missing values, unseen levels and rows by leaf, in one pass and with no label."""
 
-from typing import NamedTuple
+import json
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,15 @@ from sparkcart.export.sql_conditions import SqlConditions
 from sparkcart.export.value_sets import ValueSet
 from sparkcart.report.drift import InputCounts, drift_table, inputs_table
 from sparkcart.settings import Settings
-from sparkcart.spark.columns import column_names, quoted, resolve
+from sparkcart.spark.columns import column_names
+from sparkcart.spark.evaluation.aggregation import typed_column
 from sparkcart.spark.scoring.inputs import ScoredInputs, find_inputs
 from sparkcart.spark.scoring.transform import with_inputs_and_leaf
+from sparkcart.tree.schema import Feature
 from sparkcart.tree.tree import Tree
 
-
-class _InputTests(NamedTuple):
-    """Conditions on one input of a row."""
-
-    is_missing: Column
-    is_unseen: Column | None  # None if the input has no levels
+_MAX_LISTED_LEVELS = 2_000  # Spark is slow to plan a longer IN list, so more are joined as a table
+_JOINED_TYPES = ("string", "smallint", "int", "bigint")
 
 
 def drift(df: DataFrame, tree: Tree, settings: Settings) -> pd.DataFrame:
@@ -31,11 +29,21 @@ def drift(df: DataFrame, tree: Tree, settings: Settings) -> pd.DataFrame:
     if df.isStreaming:
         raise SparkCartError("drift counts a table's rows, but was given a stream. Call it in foreachBatch.")
     frequency = _frequency(df, settings.frequency_col)
-    counters = _counters(_input_tests(inputs), frequency)
-    by_leaf = with_inputs_and_leaf(df, inputs).groupBy(inputs.scratch).agg(*counters.values()).collect()
+    flagged, flags = _with_flags(with_inputs_and_leaf(df, inputs), inputs)
+    counters = _counters(flags, frequency)
+    if frequency is not None:
+        is_count = (frequency >= 0) & (frequency % 1 == 0)
+        counters["faults"] = F.count(F.when(is_count, None).otherwise(True))
+    by_leaf = flagged.groupBy(inputs.scratch).agg(*counters.values()).collect()
 
     sums = np.array([row[1:] for row in by_leaf], float).reshape(len(by_leaf), len(counters))
-    counts = _input_counts(dict(zip(counters, sums.sum(axis=0))), inputs)
+    totals = dict(zip(counters, sums.sum(axis=0)))
+    if totals.get("faults"):
+        raise SparkCartError(
+            f"frequencyCol {settings.frequency_col!r} must hold whole numbers of 0 or more, but does not in "
+            f"{totals['faults']:,.0f} of the rows. Correct them, or drop the column."
+        )
+    counts = _input_counts(totals, inputs)
     if not counts.rows:
         raise SparkCartError("drift needs rows to compare with training's, but the table has none.")
     leaf_rows = np.bincount([row[0] for row in by_leaf], sums[:, 0], len(tree))
@@ -43,59 +51,65 @@ def drift(df: DataFrame, tree: Tree, settings: Settings) -> pd.DataFrame:
 
 
 class InputWatch:
-    """Counts a table's missing values and unseen levels while `df` is written, at the cost of no other pass."""
+    """Counts a table's missing values and unseen levels while `df` is written, with no pass of its own."""
 
     def __init__(self, df: DataFrame, tree: Tree) -> None:
         self._inputs = inputs = find_inputs(df, tree)
         self._observation = Observation()
-        tests = _input_tests(inputs)
-        figures = _counters(tests, None)
-        for column, (_, is_unseen) in tests.items():
-            if is_unseen is not None:
-                figures[f"example{column}"] = F.min(F.when(is_unseen, F.expr(inputs.sql[column]).cast("string")))
-        observed = inputs.selected_in(df).observe(
-            self._observation, *(figure.alias(name) for name, figure in figures.items())
-        )
-        self.df = observed.drop(*inputs.columns)
+        flagged, flags = _with_flags(inputs.selected_in(df), inputs)
+        figures = _counters(flags, None)
+        figures |= {f"example_{name}": F.min(flag) for name, flag in flags.items() if name.startswith("unseen")}
+        named = [figure.alias(name) for name, figure in figures.items()]
+        self.df = flagged.drop(*inputs.columns).observe(self._observation, *named).drop(*flags.values())
 
     def table(self) -> pd.DataFrame:
         """A row for each input that the tree reads, and `attrs["rows"]`. It waits until `df` has been written."""
         figures = self._observation.get
         table = inputs_table(self._inputs.tree, _input_counts(figures, self._inputs))
-        table["unseenExample"] = [figures.get(f"example{column}") for column in self._inputs.sql]
+        table["unseenExample"] = [figures.get(f"example_unseen{column}") for column in self._inputs.sql]
         table.attrs["rows"] = figures["rows"]
         return table
 
 
-def _input_tests(inputs: ScoredInputs) -> dict[int, _InputTests]:
-    features = inputs.tree.features
-    conditions = SqlConditions(features, Spark(), inputs.sql)
-    tests = {}
+def _with_flags(df: DataFrame, inputs: ScoredInputs) -> tuple[DataFrame, dict[str, str]]:
+    """`df`, which has `inputs.columns`, with columns that are null but in the rows to be counted.
+
+    Also returns those columns' names, by what they count: `missing3` or `unseen3` for feature 3. The second holds the
+    level as text.
+    """
+    conditions = SqlConditions(inputs.tree.features, Spark(), inputs.sql)
+    flags, joined = {}, []
     for column, read in inputs.sql.items():
-        is_missing, is_unseen = F.expr(conditions.is_in(column, ValueSet(0, True)).text), None
-        if inputs.dtypes[column] in ("float", "double"):  # it may have been an integer in training, and had no NaN
-            is_missing |= F.isnan(F.expr(read))
-        if features[column].has_levels:
-            every_level = (1 << len(features[column].levels)) - 1
-            is_unseen = F.expr(conditions.is_in(column, ValueSet(~every_level, False)).text) & ~is_missing
-        tests[column] = _InputTests(is_missing, is_unseen)
-    return tests
+        feature, value = inputs.tree.features[column], F.expr(read)
+        is_missing = F.expr(conditions.is_in(column, ValueSet(0, True)).text)
+        if inputs.dtypes[column] != feature.dtype and inputs.dtypes[column] in ("float", "double"):
+            is_missing |= F.isnan(value)  # an integer column, in training, had no NaN to test for
+        flags[f"missing{column}"] = F.when(is_missing, True)
+        if not feature.has_levels:
+            continue
+        if len(feature.levels) > _MAX_LISTED_LEVELS and feature.dtype in _JOINED_TYPES:
+            joined.append(level := f"{inputs.scratch}_level{column}")
+            df = df.join(F.broadcast(_levels_table(df, feature, level)), value == F.col(level), "left")
+            is_unlisted = F.col(level).isNull()
+        else:
+            every_level = (1 << len(feature.levels)) - 1
+            is_unlisted = F.expr(conditions.is_in(column, ValueSet(~every_level, False)).text)
+        flags[f"unseen{column}"] = F.when(is_unlisted & ~is_missing, value.cast("string"))
+    names = {counted: f"{inputs.scratch}_{counted}" for counted in flags}
+    return df.select("*", *(flag.alias(names[counted]) for counted, flag in flags.items())).drop(*joined), names
 
 
-def _counters(tests: dict[int, _InputTests], frequency: Column | None) -> dict[str, Column]:
-    """Aggregates by name. The count of all rows comes first."""
+def _levels_table(df: DataFrame, feature: Feature, name: str) -> DataFrame:
+    levels = F.from_json(F.lit(json.dumps(feature.levels)), f"array<{feature.dtype}>")
+    return df.sparkSession.range(0, 1, 1, 1).select(F.explode(levels).alias(name))
 
-    def count(condition: Column) -> Column:
-        if frequency is None:
-            return F.count(F.when(condition, 1))
-        return F.sum(F.when(condition, frequency).otherwise(0))
 
-    counters = {"rows": count(F.lit(True))}
-    for column, (is_missing, is_unseen) in tests.items():
-        counters[f"missing{column}"] = count(is_missing)
-        if is_unseen is not None:
-            counters[f"unseen{column}"] = count(is_unseen)
-    return counters
+def _counters(flags: dict[str, str], frequency: Column | None) -> dict[str, Column]:
+    """Aggregates, by what they count. The count of all rows comes first."""
+    marks = {"rows": F.lit(True), **{counted: F.col(name) for counted, name in flags.items()}}
+    if frequency is None:
+        return {counted: F.count(mark) for counted, mark in marks.items()}
+    return {counted: F.sum(F.when(mark.isNotNull(), frequency).otherwise(0)) for counted, mark in marks.items()}
 
 
 def _input_counts(sums: dict[str, float], inputs: ScoredInputs) -> InputCounts:
@@ -110,6 +124,4 @@ def _frequency(df: DataFrame, name: str | None) -> Column | None:
     """New rows need not carry training's frequencies."""
     if not name or name not in column_names(df):
         return None
-    frequency = F.col(quoted(resolve(df, name, "frequencyCol").name)).cast("double")
-    complaint = f"SparkCartError: frequencyCol {name!r} must hold whole numbers of 0 or more, with no nulls.\n"
-    return F.when((frequency >= 0) & (frequency % 1 == 0), frequency).otherwise(F.raise_error(complaint))
+    return typed_column(df, name, "frequencyCol", "double").cast("double")
