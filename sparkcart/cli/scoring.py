@@ -28,7 +28,7 @@ from sparkcart.errors import SparkCartError
 from sparkcart.export.words import counted
 from sparkcart.ml.models import CARTModel
 from sparkcart.spark.columns import quoted, resolve
-from sparkcart.spark.scoring.drift import InputWatch
+from sparkcart.spark.evaluation.drift import InputWatch
 from sparkcart.spark.storage import NO_CHECKSUM_FILES, write_text
 
 _SCORING_SETTINGS = ("predictionCol", "probabilityCol", "leafCol", "varianceCol", "thresholds", "unseenLevels")

@@ -179,7 +179,7 @@ class CARTModel(Model, Saved):
 
         `attrs["psi"]` is the stability index of the leaves.
         """
-        from sparkcart.spark.scoring.drift import drift
+        from sparkcart.spark.evaluation.drift import drift
 
         return drift(df, self.tree, self.settings)
 

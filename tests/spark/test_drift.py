@@ -8,8 +8,8 @@ from pyspark.ml.linalg import Vectors
 
 from sparkcart import SparkCartError
 from sparkcart.report.drift import InputCounts, drift_table, inputs_table
-from sparkcart.spark.scoring import drift
-from sparkcart.spark.scoring.drift import InputWatch
+from sparkcart.spark.evaluation import drift
+from sparkcart.spark.evaluation.drift import InputWatch
 from sparkcart.tree.schema import Feature, Kind
 from tests.ml.made_models import bushy_tree, chain_tree, made_model, numeric_tree, on_vector
 from tests.random_trees import CODED_COLUMNS, plain_leaf, random_rows, random_tree
