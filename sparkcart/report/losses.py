@@ -11,6 +11,7 @@ from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.schema import Target
 
 SQUARED_ERROR = "Mean squared error"
+POISSON_DEVIANCE = "Mean Poisson deviance"
 
 
 class PruningLoss(NamedTuple):
@@ -33,7 +34,7 @@ def pruning_loss(fitted: Fitted) -> PruningLoss:
     target, is_trained = tree.target, tree.totals[0] > 0
     is_halved = False
     if target.is_regression:
-        name = SQUARED_ERROR
+        name = POISSON_DEVIANCE if tree.impurity == "poisson" else SQUARED_ERROR
     else:
         has_priors = not np.allclose(np.array(target.prior_factors)[is_trained], 1)
         if fitted.summary.pruning_loss == "cost":
