@@ -1,6 +1,6 @@
 # One scenario in each kind of deployment. `make environments` runs them all; docs/running.md lists them.
 
-ENVIRONMENTS := cluster connect staging spark35 spark4 wheel git mlflow sockets
+ENVIRONMENTS := hosts cluster connect staging spark35 spark4 wheel git mlflow sockets
 SCENARIO := tests/environments/scenario.py
 PACKED := out/environments
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
@@ -23,6 +23,9 @@ environments: $(ENVIRONMENTS:%=test-%)  ## Fit, score, save and load in every ki
 packed-wheel: $(INSTALLED)
 	rm -rf $(PACKED) build
 	$(VENV)/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir $(PACKED) .
+
+test-hosts: $(INSTALLED)  ## On two workers that share no disk, while executors are held, killed and removed
+	timeout 600 $(VENV)/bin/python $(SCENARIO) --hosts
 
 test-cluster: packed-wheel .venv-pex/ready  ## On local-cluster, shipped as a PEX, with no writable numba cache
 	.venv-pex/bin/pex $(PACKED)/sparkcart-*.whl --exclude pyspark --inherit-path=fallback --no-compress \

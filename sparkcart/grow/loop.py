@@ -21,7 +21,9 @@ from sparkcart.passes.request import Request, Steps
 from sparkcart.split.open_nodes import BinPlanner, OpenNodes
 
 _BOOKKEEPING_BYTES = 24  # for each node and column of a batch, however few its bins
-_LEAST_THREAD_VALUES = 1 << 20  # counting fewer is not worth another batch
+# The driver's threads take a batch each. Less work than this is not worth dividing: values to count in memory, or
+# histograms to score that executors have counted.
+_LEAST_THREAD_VALUES, _LEAST_THREAD_BYTES = 1 << 20, 16 << 20
 
 
 @dataclass(eq=False)
@@ -97,8 +99,9 @@ class GrowthLoop:
 
     def _batch_runs(self, nodes: OpenNodes, costs: np.ndarray, threads: int) -> list[slice]:
         """Runs of nodes that each fit a request. A node stays with the sibling that is subtracted for it."""
-        most = self._executor.resources.batch_bytes
-        if nodes.records["records"].sum() * nodes.layout.binnings.shape[1] >= _LEAST_THREAD_VALUES:
+        resources, values = self._executor.resources, nodes.records["records"].sum() * nodes.layout.binnings.shape[1]
+        most = resources.batch_bytes
+        if costs.sum() >= _LEAST_THREAD_BYTES if resources.is_remote else values >= _LEAST_THREAD_VALUES:
             most = min(most, 1.2 * costs.sum() / threads)
         firsts = np.append(np.flatnonzero(~nodes.is_subtracted), len(costs))
         runs = runs_within(np.add.reduceat(costs, firsts[:-1]), most)

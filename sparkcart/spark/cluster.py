@@ -1,8 +1,9 @@
 """What fitting and scoring need to know of the Spark application that they run in."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -78,6 +79,17 @@ def labelled(spark: SparkSession, label: str, batch_rows: int | None = None) -> 
     finally:
         for name, value in before.items():
             context.setLocalProperty(name, value)
+
+
+def shuffle_remover(df: DataFrame) -> Callable[[], None]:
+    """For a frame that has been computed, a function that deletes the shuffle files behind it, as far back as a cache.
+
+    Spark itself deletes them only once its driver has collected garbage. Connect has no way to ask.
+    """
+    if is_connect(df.sparkSession):
+        return lambda: None
+    frame: Any = df
+    return partial(frame._jdf.queryExecution().toRdd().cleanShuffleDependencies, True)
 
 
 def partition_keys(spark: SparkSession, count: int) -> list[int]:

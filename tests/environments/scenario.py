@@ -3,12 +3,14 @@
 import argparse
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -124,6 +126,69 @@ def lose_an_executor(spark, frame):
     say("lost an executor and gave the same tree")
 
 
+def disturb_two_hosts(spark):
+    """Tasks that land on the wrong host, and executors that are busy, removed or killed, all give the same tree."""
+    context, inputs = spark.sparkContext, [f"xxhash64(id, {i}) / 9e18 AS x{i}" for i in range(6)]
+    frame = spark.range(0, 300_000, 1, 4).selectExpr(*inputs).selectExpr("*", "x0 + x1 * x2 + x5 > 0 AS label")
+    frame = frame.drop("x5").repartition(4, "x3")  # so that a partition's rows come in any order
+    estimator = CARTClassifier(maxDepth=14, pruning="holdout", maxMemoryInMB=16)
+    expected = estimator.fit(frame, {estimator.maxMemoryInMB: 512}).toJSON()
+
+    def fit_despite(action, phase):
+        run_pass, pending = SparkTable.run, [action]
+
+        def disturbed(table, requests):
+            if pending and requests[0].phase == phase:
+                pending.pop()(table)
+            return run_pass(table, requests)
+
+        with patch.object(SparkTable, "run", disturbed):
+            assert estimator.fit(frame).toJSON() == expected and not pending
+
+    def blocks_in_sight(paths):
+        time.sleep(0.5)
+        return sum(map(os.path.exists, paths))
+
+    def look(table):
+        paths = [row.path for row in table.store.frame.collect() if row.path]
+        seen = context.parallelize([paths] * 2, 2).map(blocks_in_sight).collect()
+        assert sum(seen) == len(paths) and all(seen) and not blocks_in_sight(paths), (seen, paths)
+        written.extend(paths)
+
+    def hold(_):
+        context.setJobGroup("hold", "holds one executor", interruptOnCancel=True)
+        with suppress(Exception):
+            context.parallelize([0], 1).foreach(lambda _: time.sleep(600))
+
+    def start_holding(table):
+        written.extend(row.path for row in table.store.frame.collect() if row.path)
+        threading.Thread(target=hold, args=[table], daemon=True).start()
+        time.sleep(1)
+
+    def kill_own_executor(_):
+        if pyspark.TaskContext.get().attemptNumber() == 0:  # a task's parent is PySpark's daemon
+            os.kill(int(Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[1]), signal.SIGKILL)
+
+    def kill_soon(_):
+        threading.Timer(0.2, lambda: context.parallelize([0], 1).foreach(kill_own_executor)).start()
+
+    def remove_executor(_):
+        assert context._jsc.sc().killAndReplaceExecutor(context._jsc.sc().getExecutorIds().head())
+
+    written = []
+    fit_despite(look, "refine")
+    say("each host saw only its own blocks")
+    fit_despite(start_holding, "refine")
+    context.cancelJobGroup("hold")
+    deadline = time.monotonic() + 90
+    while any(context.parallelize([written] * 2, 2).map(blocks_in_sight).collect()):
+        assert time.monotonic() < deadline, "blocks were left on the executor that was busy"
+    say("another job held an executor, whose blocks were removed once it was free")
+    fit_despite(kill_soon, "grow subtrees")
+    fit_despite(remove_executor, "count")
+    say("executors were killed and removed")
+
+
 def run_jobs(spark, folder):
     rows, model, scores = (str(folder / name) for name in ("rows.csv", "job-model", "scores"))
     customers().drop_columns("moment").to_pandas().to_csv(rows, index=False, sep=";")
@@ -190,20 +255,52 @@ def cluster_session(stack, pex):
     return spark
 
 
+def two_host_session(stack):
+    """A standalone cluster on loopback. Each worker mounts a scratch folder of its own at the same path."""
+    daemon, scratch = [SPARK_HOME / "bin/spark-class"], Path("scratch").resolve()
+    master = f"spark://127.0.0.1:{free_port()}"
+    os.environ.update(SPARK_SCALA_VERSION="2.13", SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false")
+    options = ["--host", "127.0.0.1", "--port", master.rpartition(":")[2], "--webui-port", "0"]
+    start(stack, [*daemon, "org.apache.spark.deploy.master.Master", *options], "master.log", "I have been elected")
+    for host in ("127.0.0.2", "127.0.0.3"):
+        for folder in (scratch, Path(host)):
+            folder.mkdir(exist_ok=True)
+        mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount --bind "$0" scratch && exec "$@"', host]
+        options = [master, "--cores", "1", "--memory", "1g", "--webui-port", "0", "--work-dir", scratch / "work"]
+        place = {"SPARK_LOCAL_IP": host, "SPARK_LOCAL_HOSTNAME": host, "SPARK_LOCAL_DIRS": str(scratch)}
+        worker = [*mounted, *daemon, "org.apache.spark.deploy.worker.Worker", *options]
+        start(stack, worker, f"{host}.log", "Successfully registered", env=os.environ | place)
+    impatient = {"spark.locality.wait": "500ms", "spark.speculation": "true", "spark.speculation.quantile": "0.5"}
+    waiting = {"spark.cores.max": "2", "spark.scheduler.minRegisteredResourcesRatio": "1"}
+    spark = SparkSession.builder.master(master).config(map=QUIET | impatient | waiting).getOrCreate()
+    spark.sparkContext.setLogLevel("OFF")
+    stack.callback(spark.stop)
+    return spark
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def start(stack, command, log_name, ready_text, **options):
+    """Runs a server until the stack closes."""
+    log = stack.enter_context(Path(log_name).open("w"))  # noqa: SIM115
+    server = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log, **options))
+    stack.callback(server.terminate)
+    while ready_text not in Path(log_name).read_text():
+        assert server.poll() is None, Path(log_name).read_text()
+        time.sleep(0.5)
+
+
 def connect_session(stack):
     """The server is a process of its own, so this one has no JVM to fall back on."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     options = QUIET | {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": port}
     command = [SPARK_HOME / "bin/spark-submit", "--master", "local[2]"]
     command += [word for key, value in options.items() for word in ("--conf", f"{key}={value}")]
     command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
-    log = stack.enter_context(Path("server.log").open("w"))  # noqa: SIM115
-    server = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
-    stack.callback(server.terminate)
-    while "Spark Connect server started" not in Path("server.log").read_text():
-        assert server.poll() is None, Path("server.log").read_text()
-        time.sleep(0.5)
+    start(stack, command, "server.log", "Spark Connect server started")
     spark = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
     stack.callback(spark.stop)
     return spark
@@ -223,6 +320,7 @@ def main():
     parser.add_argument("--pex", type=lambda path: Path(path).resolve(), help="run on local-cluster, shipping this")
     parser.add_argument("--connect", action="store_true", help="run against a Connect server on loopback")
     parser.add_argument("--no-persist", action="store_true", help="refuse caching, and fit through stagingDir")
+    parser.add_argument("--hosts", action="store_true", help="only disturb a cluster whose workers share no disk")
     parser.add_argument("--ansi", choices=["true", "false"])
     parser.add_argument("--installed", action="store_true", help="require an installed copy, not the checkout")
     parser.add_argument("--mlflow", action="store_true", help="save the pipeline through MLflow")
@@ -235,6 +333,8 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         os.chdir(folder)
+        if options.hosts:
+            return disturb_two_hosts(two_host_session(stack))
         if options.pex:
             spark = cluster_session(stack, options.pex)
         else:

@@ -115,7 +115,7 @@ def test_what_cannot_work_is_named(change, settings, message):
 @pytest.mark.parametrize("pruning", ["none", "cv", "holdout"])
 def test_max_leaves_gives_the_least_risk_subtree_of_that_size(pruning):
     table = mixed_table(4, 20_000, 0)
-    table["label"] += 0.8 * ((table.noise - 0.5).abs() < 0.1)  # a bump, whose second split gains more than its first
+    table["label"] += 4 * ((table.noise - 0.5).abs() < 0.1)  # a bump, whose second split gains more than its first
     settings = {"pruning": pruning, "numFolds": 3, "maxDepth": 6}
     whole = fit_table(table, True, **settings)
     off_path = min(set(range(2, 40)) - set(whole.path.leaves))
@@ -123,10 +123,9 @@ def test_max_leaves_gives_the_least_risk_subtree_of_that_size(pruning):
         limited = fit_table(table, True, maxLeaves=leaves, **settings)
         assert_same_tree(limited.tree, whole.with_leaves(leaves).tree)
     if pruning != "none":
-        neighbours = limited.subtrees.validation_risk[limited.step - 1 : limited.step + 2]
-        assert (
-            neighbours[1] == pytest.approx(neighbours[[0, 2]].mean(), rel=0.02) and limited.summary.pruning == pruning
-        )
+        larger, own, smaller = limited.subtrees.validation_risk[limited.step - 1 : limited.step + 2]
+        assert larger < own < smaller and own == pytest.approx(limited.subtrees.risk[limited.step], rel=0.05)
+        assert limited.summary.pruning == pruning
     assert_same_tree(fit_table(table, True, maxLeaves=1000, **settings).tree, whole.tree)
 
 

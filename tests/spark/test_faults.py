@@ -196,13 +196,14 @@ def test_rows_are_private_and_nothing_is_left_behind(spark, frame, scratch, monk
         if failure:
             raise failure
 
-    mine = frame.select("*").cache()
+    monkeypatch.setattr(spark_table, "MOST_COLLECTED_BYTES", 0)  # so that rows are also written to shuffle files
+    mine = frame.withColumn("x", F.round("x", 2)).cache()  # its rows repeat, so it is shuffled for its folds
     mine.collect()
     earlier_files = set(scratch.rglob("*"))
     at_start = state()
     before(monkeypatch, "measure nodes", look)
     with pytest.raises(failure) if failure else nullcontext():
-        ESTIMATOR.fit(mine)
+        ESTIMATOR.fit(mine, {ESTIMATOR.pruning: "holdout"})
     assert state() == at_start
     mine.unpersist()
 

@@ -36,7 +36,9 @@ class BlockStore:
     small_blocks: list[dict[str, Any]] | None  # the catalogue itself, if the driver has all of it
     seconds_to_make: float
 
-    def __init__(self, workspace: Workspace, recipe: Recipe, placement: Placement) -> None:
+    def __init__(self, workspace: Workspace, recipe: Recipe, placement: Placement, is_shuffled: bool) -> None:
+        """`is_shuffled` says that the recipe's shuffle is the fit's own, and so can be deleted with the blocks."""
+        self._is_shuffled = is_shuffled
         self._workspace, self._recipe, self.placement = workspace, recipe, placement
         self._kept = workspace.enter_context(ExitStack())
         self._remakes = 0
@@ -46,6 +48,7 @@ class BlockStore:
     def make(self) -> None:
         workspace, start = self._workspace, time.perf_counter()
         self._kept.close()
+        after_uncaching = self._kept.enter_context(ExitStack())
         catalogue, most_partitions = self._recipe(self.placement)
         was_unsure, workspace.may_have_unknown_folders = workspace.may_have_unknown_folders, self.placement.is_on_disk
         catalogue = workspace.keep(catalogue, not self.placement.is_on_disk, self._kept)
@@ -61,6 +64,8 @@ class BlockStore:
         rows = collect_rows(catalogue.selectExpr(*columns, *["profile"] * (most_partitions <= PROFILES_TO_DRIVER)))
         workspace.folders |= {fit_folder_of(row["path"]) for row in rows if row["path"]}
         workspace.may_have_unknown_folders = was_unsure
+        if self._is_shuffled:
+            after_uncaching.callback(cluster.shuffle_remover(catalogue))
         if any(row["lacks_disk"] for row in rows):
             self.placement = replace(self.placement, is_on_disk=False)
             return self.make()

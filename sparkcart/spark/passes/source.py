@@ -34,7 +34,7 @@ class FrameSource:
         spark = self.workspace.spark
         may_spool = not cluster.encrypts_spill(spark)
         placement = Placement(self.workspace.name, may_spool and not self.workspace.staging_dir, may_spool)
-        store = BlockStore(self.workspace, partial(self._catalogue, plan), placement)
+        store = BlockStore(self.workspace, partial(self._catalogue, plan), placement, is_shuffled=False)
 
         def reading() -> AbstractContextManager:
             return cluster.labelled(spark, "read the table", _batch_rows(plan))

@@ -116,7 +116,7 @@ class SparkTable:
                 pieces, RegroupTask(ReduceTask([request], self.store.checksum), placement), CATALOGUE
             ), parts
 
-        store = BlockStore(self.workspace, recipe, replace(self.store.placement, small_records=0))
+        store = BlockStore(self.workspace, recipe, replace(self.store.placement, small_records=0), is_shuffled=True)
 
         def checked(make: Callable[[], None]) -> None:
             make()
@@ -167,7 +167,9 @@ class SparkTable:
         reducers = even_groups(np.concatenate(sizes), self.task_bytes / 2, self.resources.cores, _LEAST_REDUCER_BYTES)
         with ExitStack() as kept:
             pieces = self._shuffled(requests, np.split(reducers, np.cumsum(list(map(len, sizes)))[:-1]), kept)
-            delivery = Delivery(collect_rows(run_task(pieces, ReduceTask(requests, self.store.checksum), PIECES)))
+            results = run_task(pieces, ReduceTask(requests, self.store.checksum), PIECES)
+            delivery = Delivery(collect_rows(results))
+            cluster.shuffle_remover(results)()
         if any(receipt.checksum != self.store.checksum for receipt in delivery.receipts):
             raise _Miscounted
         self._accept(delivery.receipts[0], delivery.size)
