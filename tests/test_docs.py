@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 
 # On these pages an example may still print without showing its output. Any output that they do show is compared.
-PAGES_WITHOUT_OUTPUT = {"README.md", "building.md", "performance.md", "settings.md"}
+PAGES_WITHOUT_OUTPUT = {"README.md", "performance.md"}
 
 
 def read(page):

@@ -21,6 +21,7 @@ from sparkcart.export.pmml_predicates import (
     xml_text,
 )
 from sparkcart.export.value_sets import ValueSet
+from sparkcart.export.words import is_poisson, rate_words
 from sparkcart.tree.schema import Feature, Kind, Target
 from sparkcart.tree.tree import Tree
 
@@ -42,7 +43,10 @@ def to_pmml(tree: Tree) -> str:
     label = _free_name(tree.target.name, taken)
 
     root = etree.Element("PMML", xmlns=NAMESPACE, version="4.4")
-    _add(_add(root, "Header"), "Application", name="sparkcart")
+    header = _add(root, "Header")
+    if is_poisson(tree):
+        header.set("description", xml_text(f"Predicts the {rate_words(tree)}. Each recordCount is an exposure."))
+    _add(header, "Application", name="sparkcart")
     dictionary = _add(root, "DataDictionary", numberOfFields=str(len(inputs) + 1))
     model = _add(
         root,

@@ -11,6 +11,7 @@ from sparkcart.export.branches import Branching
 from sparkcart.export.dialects import Dialect, Spark, dialect_named
 from sparkcart.export.sql_conditions import SqlConditions, constant
 from sparkcart.export.value_sets import ValueSet
+from sparkcart.export.words import is_poisson, rate_words
 from sparkcart.tree.schema import Level, Target
 from sparkcart.tree.structure import depth_slices
 from sparkcart.tree.tree import Tree
@@ -54,7 +55,7 @@ def to_sql(
     results = _node_results(tree, output, of)
     reads, vectors = column_reads(tree, engine, _by_position(tree, columns or {}))
     clauses = _case(tree, results, engine, SqlConditions(tree.features, engine, reads))
-    text = "" if compact else _readable(clauses, _comment(tree.target, output, of))
+    text = "" if compact else _readable(clauses, _comment(tree, output, of))
     if compact or len(text) > engine.max_characters:
         text = " ".join(clause.text for clause in clauses)
     if isinstance(engine, Spark):
@@ -177,12 +178,15 @@ def _readable(clauses: list[_Clause], comment: str) -> str:
     return f"{first.text} {comment}{''.join(pieces)}"
 
 
-def _comment(target: Target, output: str, of: Level | None) -> str:
+def _comment(tree: Tree, output: str, of: Level | None) -> str:
     """What the expression gives."""
+    target = tree.target
     if output == "probability":
         meaning = f"The probability that {target.name} = {target.class_name(_class_position(target, of))}"
     elif output == "leaf":
         meaning = f"The id of the leaf in the tree for {target.name}"
+    elif is_poisson(tree):
+        meaning = f"The predicted {rate_words(tree)}"
     else:
         meaning = f"The predicted {'value' if target.is_regression else 'class'} of {target.name}"
     safe = _UNSAFE_IN_COMMENT.sub(lambda mark: f"<U+{ord(mark[0]):04X}>", meaning)

@@ -118,7 +118,7 @@ class CARTModel(Model, Saved):
         """A row for each node, breadth-first from `id` 0."""
         from sparkcart.report.nodes import nodes_table
 
-        return nodes_table(self.tree)
+        return nodes_table(self.tree, is_shrunk=self.fitted.summary.shrinkage > 0)
 
     def pruningPath(self) -> "pd.DataFrame":
         """A row for each subtree that some alpha gives, from the largest down, and for this model's own."""

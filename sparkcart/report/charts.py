@@ -77,12 +77,14 @@ def gains_chart(tables: dict[str, pd.DataFrame], outcome: str, starts_with_train
     A share of a total means nothing if some leaves' totals are negative, so the chart then shows the running mean.
     """
     shows_means = any("total" in table and not (table["gain"] >= 0).all() for table in tables.values())
+    size = "exposure" if any("exposure" in table for table in tables.values()) else "rows"
     colours = cycle(PALETTE)
     series = []
     for position, (title, table) in enumerate(tables.items()):
         is_backdrop = starts_with_training and position == 0 and len(tables) > 1
         style, colour = ("second", None) if is_backdrop else ("main", next(colours))
-        x = table["cumulativeShare"].to_numpy()
+        x = table["cumulativeExposure" if size == "exposure" else "cumulativeShare"].to_numpy()
+        x = x / x[-1]
         y = table["cumulativeMean" if shows_means else "cumulativeGain"].to_numpy()
         x, y = x[np.isfinite(y)], y[np.isfinite(y)]
         if len(x):
@@ -91,7 +93,7 @@ def gains_chart(tables: dict[str, pd.DataFrame], outcome: str, starts_with_train
     without_model = np.full(2, series[-1].y[-1]) if shows_means else np.arange(2)
     series.insert(0, Series("guide", "No model", np.arange(2), without_model))
     y_axis = _axis_around(f"Mean {outcome}", series) if shows_means else _share_axis(f"Share of {outcome}")
-    return Chart(_share_axis("Share of rows, highest score first"), y_axis, series)
+    return Chart(_share_axis(f"Share of {size}, highest score first"), y_axis, series)
 
 
 def _thinned(along: np.ndarray, needed: int) -> np.ndarray:

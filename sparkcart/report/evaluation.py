@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sparkcart.report.losses import SQUARED_ERROR, cost_name
-from sparkcart.report.statistics import ClassCounts, GroupStatistics, ResidualSums
+from sparkcart.report.losses import POISSON_DEVIANCE, SQUARED_ERROR, cost_name
+from sparkcart.report.statistics import ClassCounts, GroupStatistics, RateSums, ResidualSums
 from sparkcart.tree.schema import Target
 from sparkcart.tree.tree import Tree
 
@@ -21,6 +21,7 @@ _TITLES = {  # in the order shown. The risk's title is its `riskName`.
     "r2": "R²",
     "accuracy": "Accuracy",
 }
+_POISSON_TITLES = {"d2": "Deviance explained", "actualOverExpected": "Actual / expected"}
 _LEAST_PROBABILITY = float(np.finfo(float).eps)  # keeps the log loss of a wrong pure leaf finite
 _CLASSES_PRINTED = 30
 
@@ -49,9 +50,10 @@ class Evaluation(dict[str, Any]):
 
     def figures(self) -> dict[str, str]:
         """Title -> figure, as text."""
-        shown = {title: figure(self[name]) for name, title in _TITLES.items() if name in self}
-        shown[self["riskName"]] = figure_with_error(self["risk"], self["riskStandardError"])
-        return shown
+        risk = {self["riskName"]: figure_with_error(self["risk"], self["riskStandardError"])}
+        if "deviance" in self:
+            return risk | {title: figure(self[name]) for name, title in _POISSON_TITLES.items()}
+        return {title: figure(self[name]) for name, title in _TITLES.items() if name in self} | risk
 
     def __repr__(self) -> str:
         lines = [f"Fit on {self['rows']:,} rows"]
@@ -62,6 +64,8 @@ class Evaluation(dict[str, Any]):
         figures = self.figures()
         width = max(map(len, figures))
         lines += [f"  {title:<{width}}  {text}" for title, text in figures.items()]
+        if "deviance" in self:
+            lines.append(f"{figure(self['events'])} events in an exposure of {figure(self['exposure'])}")
         if "confusionMatrix" in self:
             lines.append(f"Positive class: {self['positiveClass']}")
             if self["unseenClasses"]:
@@ -158,26 +162,58 @@ def evaluate_classification(counts: ClassCounts, scores: ClassScores, target: Ta
 
 def evaluate_regression(sums: ResidualSums, predictions: np.ndarray) -> Evaluation:
     """`predictions` is (groups,)."""
+    figures = _squared_error_figures(sums, predictions)
+    if isinstance(sums, RateSums):
+        figures |= _deviance_figures(sums, predictions[sums.group])
+    return _evaluation(sums, **figures)
+
+
+def _squared_error_figures(sums: ResidualSums, predictions: np.ndarray) -> dict[str, Any]:
     weight = sums.weight.sum()
     squared_error = sums.squared_error.sum()
     risk = squared_error / weight
-    # The sum of w² (e² - risk)², multiplied out.
-    spread = sums.squared_loss_moment.sum() - 2 * risk * sums.loss_moment.sum() + risk**2 * sums.squared_weight.sum()
 
     # A label less the mean label is its error plus its cell's offset. Starting from one prediction keeps the digits.
     offsets = predictions[sums.group] - predictions[sums.group[0]]
     offsets = offsets - (offsets @ sums.weight + sums.error.sum()) / weight
     total_squares = squared_error + 2 * offsets @ sums.error + offsets**2 @ sums.weight
     labels_vary = sums.lowest_label.min() < sums.highest_label.max() and total_squares > 0
-    return _evaluation(
-        sums,
-        risk=risk,
-        riskName=SQUARED_ERROR,
-        riskStandardError=np.sqrt(np.maximum(spread, 0)) / weight,
-        rmse=np.sqrt(risk),
-        mae=sums.absolute_error.sum() / weight,
-        r2=1 - squared_error / total_squares if labels_vary else None,
-    )
+    return {
+        "risk": risk,
+        "riskName": SQUARED_ERROR,
+        "riskStandardError": _standard_error(sums, risk, sums.loss_moment, sums.squared_loss_moment),
+        "rmse": np.sqrt(risk),
+        "mae": sums.absolute_error.sum() / weight,
+        "r2": 1 - squared_error / total_squares if labels_vary else None,
+    }
+
+
+def _deviance_figures(sums: RateSums, predicted: np.ndarray) -> dict[str, Any]:
+    """`predicted` is (cells,)."""
+    exposure, events, expected = sums.weight.sum(), sums.events.sum(), sums.weight @ predicted
+    deviance, explained = sums.deviance.sum(), None
+    if events > 0 and sums.lowest_label.min() < sums.highest_label.max():
+        # How much larger the deviance would be, were every row given the table's own rate.
+        saved = 2 * (sums.events @ np.log(predicted / (events / exposure)) + events - expected)
+        explained = saved / (deviance + saved) if deviance + saved > 0 else None
+    risk = deviance / exposure
+    return {
+        "risk": risk,
+        "riskName": POISSON_DEVIANCE,
+        "riskStandardError": _standard_error(sums, risk, sums.deviance_moment, sums.squared_deviance_moment),
+        "deviance": risk,
+        "d2": explained,
+        "events": events * sums.weight_unit,
+        "exposure": exposure * sums.weight_unit,
+        "actualOverExpected": events / expected,
+        "exposureCol": sums.exposure_col,
+    }
+
+
+def _standard_error(sums: ResidualSums, risk: float, moment: np.ndarray, squared_moment: np.ndarray) -> float:
+    """From the sums of w² loss and w² loss². The spread is that of w² (loss - risk)², multiplied out."""
+    spread = squared_moment.sum() - 2 * risk * moment.sum() + risk**2 * sums.squared_weight.sum()
+    return np.sqrt(np.maximum(spread, 0)) / sums.weight.sum()
 
 
 def _evaluation(statistics: GroupStatistics, **figures: Any) -> Evaluation:

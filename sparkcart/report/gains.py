@@ -7,8 +7,9 @@ import pandas as pd
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
+from sparkcart.export.words import is_poisson
 from sparkcart.report.stability import comparable_shares, stability_terms
-from sparkcart.report.statistics import ClassCounts, GroupStatistics, ResidualSums, lacks_training_weights
+from sparkcart.report.statistics import ClassCounts, GroupStatistics, RateSums, ResidualSums, lacks_training_weights
 from sparkcart.tree.schema import Target
 from sparkcart.tree.tree import Tree
 
@@ -20,6 +21,7 @@ class _GainSums(NamedTuple):
     weight: np.ndarray
     squared_weight: np.ndarray
     outcome: np.ndarray  # the weight of the events, or the weighted sum of the labels
+    expected: np.ndarray  # the outcome that the model's scores predict
 
     @property
     def shares(self) -> np.ndarray:
@@ -35,17 +37,20 @@ def gains_table(evaluated: GroupStatistics, training: GroupStatistics, tree: Tre
     target, leaves = tree.target, ranked_leaves(tree)
     sums = _sum_by_leaf(evaluated, tree, leaves)
     training_sums = _sum_by_leaf(training, tree, leaves)
+    columns = _outcome_columns(sums, evaluated)
     by_rows = lacks_training_weights(evaluated, training)
     if by_rows:  # the tree records each leaf's rows, but its labels only with their weights
         training_sums = training_sums._replace(weight=training_sums.rows, outcome=np.full(len(leaves), np.nan))
+        sums = sums._replace(weight=sums.rows, squared_weight=sums.rows)  # which leaves out any exposure
+        columns |= {"share": sums.shares, "cumulativeShare": sums.rows.cumsum() / sums.rows.sum()}
 
     table = pd.DataFrame(
         {
             "leaf": leaves,
             **_score_columns(target, _scores(tree)[leaves]),
-            **_outcome_columns(sums, evaluated),
+            **columns,
             "trainingShare": training_sums.shares,
-            "trainingMean" if target.is_regression else "trainingRate": training_sums.rates,
+            "trainingMean" if target.is_regression and not is_poisson(tree) else "trainingRate": training_sums.rates,
             "psi": _stability_terms(sums, training_sums),
             "description": list(map(rules.words, leaves.tolist())),
         }
@@ -95,11 +100,12 @@ def binned_gains_table(evaluated: GroupStatistics, tree: Tree, bins: int) -> pd.
         weight=np.diff(edges),
         squared_weight=np.diff(sums_to_edges(sums.squared_weight)),
         outcome=np.diff(sums_to_edges(sums.outcome)),
+        expected=np.diff(sums_to_edges(sums.expected)),
     )
     margin = binned.weight * 1e-6  # an edge that falls between two scores must not, by rounding, reach into both
     highest = falling_scores[np.searchsorted(running_weight, edges[:-1] + margin) - 1]
     lowest = falling_scores[np.searchsorted(running_weight, edges[1:] - margin) - 1]
-    mean_scores = np.diff(sums_to_edges(sums.weight * scores)) / binned.weight
+    mean_scores = binned.expected / binned.weight
     table = pd.DataFrame(
         {
             "bin": np.arange(1, bins + 1),
@@ -143,13 +149,16 @@ def _outcome_columns(sums: _GainSums, statistics: GroupStatistics, whole_events:
     cumulative = _measures(_GainSums._make(np.cumsum(each) for each in sums), sums, statistics)
     columns = _measures(sums, sums, statistics)
     columns |= {f"cumulative{name[0].upper()}{name[1:]}": values for name, values in cumulative.items()}
-    if whole_events and "events" in columns and not statistics.is_weighted:
+    are_counts = whole_events and "events" in columns and not statistics.is_weighted
+    if are_counts and np.allclose(columns["events"], columns["events"].round(), rtol=1e-6, atol=1e-6):
         columns |= {name: columns[name].round().astype(np.int64) for name in ("events", "cumulativeEvents")}
     return columns
 
 
 def _sum_by_leaf(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) -> _GainSums:
-    if isinstance(statistics, ResidualSums):
+    if isinstance(statistics, RateSums):
+        outcome = statistics.events
+    elif isinstance(statistics, ResidualSums):
         outcome = statistics.weight * tree.predictions[statistics.group] + statistics.error
     else:
         assert isinstance(statistics, ClassCounts)
@@ -163,6 +172,7 @@ def _sum_by_leaf(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) ->
         weight=by_leaf(statistics.weight),
         squared_weight=by_leaf(statistics.squared_weight),
         outcome=by_leaf(outcome),
+        expected=by_leaf(statistics.weight) * _scores(tree)[leaves],
     )
 
 
@@ -173,10 +183,17 @@ def _measures(sums: _GainSums, whole: _GainSums, statistics: GroupStatistics) ->
     outcome = sums.outcome * statistics.weight_unit
 
     columns = {"rows": sums.rows}
-    if statistics.is_weighted:
+    if isinstance(statistics, RateSums):
+        columns["exposure"] = sums.weight * statistics.weight_unit
+    elif statistics.is_weighted:
         columns["weight"] = sums.weight * statistics.weight_unit
     columns["share"] = sums.weight / total_weight
-    if isinstance(statistics, ResidualSums):
+    if isinstance(statistics, RateSums):
+        columns["events"] = outcome
+        columns["rate"] = sums.rates
+        columns["expected"] = sums.expected * statistics.weight_unit
+        columns["actualOverExpected"] = sums.outcome / np.where(sums.expected > 0, sums.expected, np.nan)
+    elif isinstance(statistics, ResidualSums):
         columns["total"] = outcome
         columns["mean"] = sums.rates
     else:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sparkcart.export.rules import NodeRules
+from sparkcart.export.words import is_poisson
 from sparkcart.report.lazy_text import LazyText
+from sparkcart.report.training_means import training_means
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.routing import CUT, LEFT, ORDINAL_CUT, PRIMARY, RIGHT, SURROGATE
 from sparkcart.tree.schema import Feature, Kind
@@ -18,7 +20,7 @@ _MAX_EAGER_NODES = 50_000
 _MAX_EAGER_CHARACTERS = 30_000_000
 
 
-def nodes_table(tree: Tree) -> pd.DataFrame:
+def nodes_table(tree: Tree, is_shrunk: bool = False) -> pd.DataFrame:
     """One row for each node, breadth-first. Null where a field does not apply."""
     rules, inner = NodeRules(tree), ~tree.is_leaf
     is_primary = tree.conditions["role"] == PRIMARY
@@ -61,6 +63,9 @@ def nodes_table(tree: Tree) -> pd.DataFrame:
         "risk": tree.risk,
         "alpha": np.where(inner, tree.alpha, np.nan),
     }
+    if is_poisson(tree):
+        columns["exposure"] = tree.weight
+        columns["events"] = tree.weight * training_means(tree, is_shrunk)
     if tree.target.is_regression:
         columns["variance"] = tree.variance
     else:

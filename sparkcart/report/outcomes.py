@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkcart.report.statistics import ClassCounts, GroupStatistics, ResidualSums
+from sparkcart.report.statistics import ClassCounts, GroupStatistics, RateSums, ResidualSums
 from sparkcart.tree.tree import Tree
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -45,7 +45,15 @@ def leaf_outcomes(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) -
         variance_of_mean = (square_moment - 2 * offset * moment + offset**2 * squared_weight) / weight**2
         labels_vary = (variance > mean_square * 1e-12) & (variance_of_mean > 0)
         effective_rows = np.where(labels_vary, variance / variance_of_mean, weight**2 / squared_weight)
-    return Outcomes(by_leaf(statistics.rows), origin + offset, variance, effective_rows)
+        if not isinstance(statistics, RateSums):
+            return Outcomes(by_leaf(statistics.rows), origin + offset, variance, effective_rows)
+
+        # Counts vary at least as Poisson's do, and more if the rows show it. In place of a row stands the exposure
+        # that gives one event at the overall rate, so that the unit of exposure changes nothing.
+        rate, overall_rate = by_leaf(statistics.events) / weight, tree.predictions[0]
+        effective_exposure = weight**2 / by_leaf(statistics.unit_variance)
+        variance = np.fmax(rate, np.where(rate > 0, variance_of_mean * effective_exposure, 0))
+    return Outcomes(by_leaf(statistics.rows), rate, variance * overall_rate, effective_exposure * overall_rate)
 
 
 def rate_intervals(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
@@ -55,6 +63,19 @@ def rate_intervals(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     reach = _Z * np.sqrt(outcomes.variance / rows + (_Z / (2 * rows)) ** 2)
     scale = 1 + _Z**2 / rows
     return np.where(rate == 0, 0 * rows, (centre - reach) / scale), np.minimum((centre + reach) / scale, 1)
+
+
+def poisson_intervals(outcomes: Outcomes, overall_rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Byar's 95 % intervals, which are close to the exact ones even for a leaf with no events."""
+    rate = outcomes.mean
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate_per_event = np.where(rate > 0, outcomes.variance / rate, overall_rate) / outcomes.effective_rows
+
+        def limit(events: np.ndarray, z: float) -> np.ndarray:
+            return rate_per_event * events * (1 - 1 / (9 * events) + z / (3 * np.sqrt(events))) ** 3
+
+        events = rate / rate_per_event
+        return np.where(events == 0, 0, np.maximum(limit(events, -_Z), 0)), limit(events + 1, _Z)
 
 
 def mean_intervals(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:

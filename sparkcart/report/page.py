@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sparkcart.export.words import is_poisson
 from sparkcart.report import drawing
 from sparkcart.report.charts import gains_chart, pruning_chart
 from sparkcart.report.evaluation import figure
@@ -26,12 +27,14 @@ def report_html(
     fitted: Fitted, tree: Tree, settings: Settings, tables: Mapping[str, GroupStatistics], has_priors: bool = False
 ) -> str:
     """The whole page. `tables` has the statistics by leaf of each named sample; the first is shown in most detail."""
-    statistics = training_statistics(tree, is_shrunk=settings.shrinkage != 0, weight_col=settings.weight_col)
+    exposure_col = getattr(settings, "exposure_col", None)
+    statistics = training_statistics(tree, settings.shrinkage != 0, settings.weight_col, exposure_col)
     training, *others = describe_samples(tree, statistics, tables, has_priors)
     is_training_comparable = not others or not all(sample.lacks_weights for sample in others)
     samples = [training, *others] if is_training_comparable else others
 
     outcome, target = drawing.outcome_name(tree), tree.target
+    has_events = is_poisson(tree) or not target.is_regression
     ranked = [column for column in np.argsort(-tree.importances, kind="stable") if tree.importances[column] > 0]
     return _render(
         "page.html",
@@ -41,7 +44,10 @@ def report_html(
         fit_date=fit_date(fitted.summary),
         suspect_codes=suspect_code_advice(fitted.summary),
         outcome=outcome,
-        measure="mean" if target.is_regression else "rate",
+        is_poisson=is_poisson(tree),
+        has_events=has_events,
+        has_holdout=not fitted.summary.folds and np.isfinite(fitted.path.validation_risk).any(),
+        measure="rate" if has_events else "mean",
         training=training,
         others=others,
         samples=samples,

@@ -50,8 +50,7 @@ def provenance(fitted: Fitted, tree: Tree, settings: Settings) -> dict[str, list
 
 def fit_date(facts: Summary) -> str | None:
     """None for a model that was saved before fits recorded it."""
-    fitted_at = getattr(facts, "fitted_at", None)
-    return fitted_at and f"{datetime.fromisoformat(fitted_at):%Y-%m-%d %H:%M %Z}".strip()
+    return facts.fitted_at and f"{datetime.fromisoformat(facts.fitted_at):%Y-%m-%d %H:%M %Z}".strip()
 
 
 def _rows(facts: Summary) -> list[str]:

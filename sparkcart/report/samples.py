@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from sparkcart.export.rules import NodeRules
+from sparkcart.export.words import is_poisson
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
 from sparkcart.report.gains import gains_table, ranked_leaves
-from sparkcart.report.outcomes import Outcomes, leaf_outcomes, mean_intervals, rate_intervals
+from sparkcart.report.outcomes import Outcomes, leaf_outcomes, mean_intervals, poisson_intervals, rate_intervals
 from sparkcart.report.shifts import OutcomeShift, PopulationShift, outcome_shift, population_shift
 from sparkcart.report.statistics import GroupStatistics, lacks_training_weights
 from sparkcart.tree.tree import Tree
@@ -45,11 +46,10 @@ def describe_samples(
 ) -> list[Sample]:
     """Training, and then each table, compared with it."""
     rules, leaves = NodeRules(tree), ranked_leaves(tree)
-    intervals = mean_intervals if tree.target.is_regression else rate_intervals
 
     def describe(name: str, statistics: GroupStatistics) -> Sample:
         outcomes = leaf_outcomes(statistics, tree, leaves)
-        low, high = intervals(outcomes)
+        low, high = _intervals(outcomes, tree)
         return Sample(
             name=name,
             evaluation=evaluate_tree(statistics, tree, has_priors),
@@ -71,3 +71,9 @@ def describe_samples(
             sample = replace(sample, outcome_shift=outcome_shift(sample.outcomes, samples[0].outcomes, shares))
         samples.append(sample)
     return samples
+
+
+def _intervals(outcomes: Outcomes, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    if is_poisson(tree):
+        return poisson_intervals(outcomes, overall_rate=tree.predictions[0])
+    return mean_intervals(outcomes) if tree.target.is_regression else rate_intervals(outcomes)

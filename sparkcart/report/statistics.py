@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from sparkcart.errors import SparkCartError
+from sparkcart.export.words import is_poisson
 from sparkcart.limits import MAX_CLASSES
+from sparkcart.report.training_means import training_means
 from sparkcart.tree.schema import Level, Target, spelling
-from sparkcart.tree.structure import depth_slices
 from sparkcart.tree.tree import Tree
 
 _ROUNDING = 1e-6  # how far apart, relatively, two long sums of the same numbers may be
@@ -73,11 +74,32 @@ class ResidualSums(GroupStatistics):
     highest_label: np.ndarray
 
 
+@dataclass(frozen=True, kw_only=True)
+class RateSums(ResidualSums):
+    """A Poisson tree's statistics. As in the fit, a row's label y is its count over its exposure t, and its weight w
+    is its case weight times t. Its deviance from a rate r is d = 2 (y log(y / r) - y + r).
+    """
+
+    events: np.ndarray  # w y
+    deviance: np.ndarray  # w d
+    deviance_moment: np.ndarray  # w² d
+    squared_deviance_moment: np.ndarray  # w² d²
+    unit_variance: np.ndarray  # w² / t, which is the variance of `events` at a rate of 1
+    exposure_col: str | None = None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether there are case weights besides the exposure."""
+        return bool(self.weight_col)
+
+
 def lacks_training_weights(evaluated: GroupStatistics, training: GroupStatistics) -> bool:
     """Whether training weighed some rows above others and the evaluated table does not.
 
     Training's weighted shares, rates and figures then describe another population, and only row counts compare.
     """
+    if isinstance(evaluated, RateSums) and evaluated.exposure_col:  # uneven exposures leave rates comparable
+        return training.is_weighted and not evaluated.is_weighted
     return evaluated.has_even_weights and not training.has_even_weights
 
 
@@ -106,19 +128,22 @@ def label_positions(labels: Sequence[Level], target: Target) -> tuple[np.ndarray
     return np.array([positions[label] for label in labels], np.int64), tuple(spelling(label) for label in unseen)
 
 
-def training_statistics(tree: Tree, is_shrunk: bool, weight_col: str | None) -> GroupStatistics:
+def training_statistics(
+    tree: Tree, is_shrunk: bool, weight_col: str | None, exposure_col: str | None = None
+) -> GroupStatistics:
     """The statistics of the training rows by leaf, as far as the tree records them. The other sums are NaN."""
     leaves = np.flatnonzero(tree.is_leaf & (tree.weight > 0))
     mean_weight = tree.weight[0] / tree.count[0]
     weight_unit = 2.0 ** math.floor(math.log2(mean_weight))  # dividing by a power of two loses no digits
-    row_weight = mean_weight / weight_unit if _had_even_weights(tree, weight_col) else np.nan
+    row_weight = mean_weight / weight_unit if _had_even_weights(tree, weight_col or exposure_col) else np.nan
 
     if tree.target.is_regression:
         weight = tree.weight[leaves] / weight_unit
-        errors = (_means_before_shrinkage(tree) - tree.predictions)[leaves] if is_shrunk else np.zeros(len(leaves))
+        means = training_means(tree, is_shrunk)[leaves]
+        errors = means - tree.predictions[leaves]
         squared_error = weight * (tree.variance[leaves] + errors**2)
         unknown = np.full(len(leaves), np.nan)
-        return ResidualSums(
+        sums = ResidualSums(
             group=leaves,
             rows=tree.count[leaves],
             weight=weight,
@@ -134,6 +159,7 @@ def training_statistics(tree: Tree, is_shrunk: bool, weight_col: str | None) -> 
             lowest_label=np.full(len(leaves), -np.inf),
             highest_label=np.full(len(leaves), np.inf),
         )
+        return _training_rate_sums(tree, sums, means, exposure_col) if is_poisson(tree) else sums
 
     leaf_positions, label = np.nonzero(tree.totals[leaves])
     group = leaves[leaf_positions]
@@ -149,23 +175,25 @@ def training_statistics(tree: Tree, is_shrunk: bool, weight_col: str | None) -> 
     )
 
 
+def _training_rate_sums(tree: Tree, sums: ResidualSums, rates: np.ndarray, exposure_col: str | None) -> RateSums:
+    """`rates` (cells,) are the rows' own. A leaf's risk leaves out held-out rows, so the others stand in for those."""
+    predicted = tree.predictions[sums.group]
+    about_own_rate = np.where(rates > 0, tree.risk[sums.group], 0) * sums.weight.sum()
+    log_ratios = np.log(np.where(rates > 0, rates / predicted, 1))
+    unknown = np.full(len(rates), np.nan)
+    return RateSums(
+        **vars(sums),
+        events=sums.weight * rates,
+        deviance=about_own_rate + 2 * sums.weight * (rates * log_ratios - rates + predicted),
+        deviance_moment=unknown,
+        squared_deviance_moment=unknown,
+        unit_variance=unknown if sums.weight_col else sums.weight / sums.weight_unit,
+        exposure_col=exposure_col,
+    )
+
+
 def _had_even_weights(tree: Tree, weight_col: str | None) -> bool:
     """Uneven weights show as nodes that differ in their mean weight. A lone leaf cannot show them."""
     if len(tree) == 1:
         return not weight_col
     return np.allclose(tree.weight / tree.weight[0], tree.count / tree.count[0], rtol=_ROUNDING, atol=0)
-
-
-def _means_before_shrinkage(tree: Tree) -> np.ndarray:
-    """(nodes,). A split removes a variance of p (1 - p) gap², where p is a child's share and gap parts their means."""
-    means = tree.predictions.copy()
-    for at_depth in depth_slices(tree.left):
-        nodes = at_depth.start + np.flatnonzero(~tree.is_leaf[at_depth])
-        left, right = tree.left[nodes], tree.left[nodes] + 1
-        share = tree.weight[left] / tree.weight[nodes]
-        removed = tree.variance[nodes] - share * tree.variance[left] - (1 - share) * tree.variance[right]
-        gap = np.sqrt(np.divide(removed, share * (1 - share), np.zeros(len(nodes)), where=removed > 0))
-        gap *= np.sign(tree.predictions[right] - tree.predictions[left])
-        means[left] = means[nodes] - (1 - share) * gap
-        means[right] = means[nodes] + share * gap
-    return means

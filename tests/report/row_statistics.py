@@ -1,8 +1,9 @@
 """Statistics with a cell for each row, which is what Spark would give if no two rows shared one."""
 
 import numpy as np
+from scipy.special import xlogy
 
-from sparkcart.report.statistics import ClassCounts, ResidualSums, label_positions
+from sparkcart.report.statistics import ClassCounts, RateSums, ResidualSums, label_positions
 
 
 def row_statistics(tree, leaves, labels, weights=None):
@@ -18,6 +19,15 @@ def row_statistics(tree, leaves, labels, weights=None):
     return ResidualSums(
         **common, **sums, loss_moment=(w * e) ** 2, squared_loss_moment=w**2 * e**4, lowest_label=y, highest_label=y
     )
+
+
+def rate_statistics(tree, leaves, counts, exposure, weights=None):
+    """Of a Poisson tree."""
+    y, t, r = np.asarray(counts / exposure), np.asarray(exposure), tree.predictions[leaves]
+    w, d = t * (1 if weights is None else np.asarray(weights)), 2 * (xlogy(y, y / r) - y + r)
+    fields = vars(row_statistics(tree, leaves, y, w)) | {"weight_col": None if weights is None else "w"}
+    sums = {"deviance": w * d, "deviance_moment": w**2 * d, "squared_deviance_moment": (w * d) ** 2}
+    return RateSums(**fields, **sums, events=w * y, unit_variance=w**2 / t, exposure_col="years")
 
 
 def sample(tree, rows=400, seed=0):

@@ -1,11 +1,13 @@
-from dataclasses import asdict, replace
-from types import SimpleNamespace
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
+import pytest
 from pydantic import Field
 
 from sparkcart.report.provenance import provenance
+from sparkcart.report.text import summary
 from sparkcart.settings import ClassifierSettings, RegressorSettings
 from tests.fits import fit_table
 from tests.ml.made_models import made_fit
@@ -43,8 +45,6 @@ def test_a_fit_states_what_shaped_it():
 def test_a_new_setting_is_listed_with_no_more_code():
     class Extended(RegressorSettings):
         max_widgets: int | None = Field(None, description="the most widgets; a whole number")
-        missing_values: dict = Field({})
-        exposure_col: str | None = None
 
     tree = random_tree(1, classes=())
     settings = Extended.parse({"maxWidgets": 12, "missingValues": {"x": [-999.0, 9999]}, "exposureCol": "years"})
@@ -59,8 +59,22 @@ def test_the_date_is_the_fits_own_or_said_to_be_unknown():
     fitted = made_fit(random_tree(1))
 
     def date_line(fitted_at):
-        facts = SimpleNamespace(**asdict(fitted.summary) | {"fitted_at": fitted_at})
+        facts = replace(fitted.summary, fitted_at=fitted_at)
         return provenance(replace(fitted, summary=facts), fitted.tree, ClassifierSettings())["Fitted"]
 
     assert date_line("2025-03-04T05:06:07+00:00") == ["2025-03-04 05:06 UTC"]
     assert date_line(None) == ["The date was not recorded"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"monotone": {"debt": 1}}, {"missingValues": {"debt": [-999]}}], ids=str)
+def test_a_real_fit_has_its_date_and_points_out_a_code_until_it_is_declared(settings):
+    steps = np.arange(1000)
+    table = pd.DataFrame({"debt": np.where(steps % 5, steps / 20, -999), "label": steps > 800})
+    days = {f"{datetime.now(UTC):%Y-%m-%d}"}
+    fitted = fit_table(table, pruning="none", **settings)
+    topics = provenance(fitted, fitted.tree, ClassifierSettings.parse(settings))
+    assert topics["Fitted"][0][:10] in days | {f"{datetime.now(UTC):%Y-%m-%d}"}
+    (line,) = topics["Missing codes"]
+    is_declared = "missingValues" in settings
+    assert line.startswith("debt: [-999]" if is_declared else "debt is -999 in 20% of the rows")
+    assert ("far from its other values" in summary(fitted)) != is_declared

@@ -1,6 +1,5 @@
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import date
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -85,7 +84,7 @@ def test_a_single_leaf_has_a_summary():
 
 def test_the_summary_points_out_a_likely_missing_code():
     fit = fitted(random_tree(1))
-    facts = SimpleNamespace(**asdict(fit.summary) | {"suspect_codes": {"debt": (-999.0, 0.213)}})
+    facts = replace(fit.summary, suspect_codes={"debt": (-999.0, 0.213)})
     text = summary(replace(fit, summary=facts))
     assert "debt is -999 in 21.3% of the rows" in text and "missingValues={'debt': [-999]}" in text
 

@@ -10,8 +10,8 @@ from pyspark.sql import types as T
 
 from sparkcart.errors import SparkCartError
 from sparkcart.limits import MAX_NODES
-from sparkcart.report.statistics import ClassCounts, ResidualSums, label_positions
-from sparkcart.spark.columns import quoted, resolve
+from sparkcart.report.statistics import ClassCounts, RateSums, ResidualSums, label_positions
+from sparkcart.spark.columns import column_names, quoted, resolve
 from sparkcart.tree.schema import Target
 
 log = logging.getLogger("sparkcart")
@@ -26,6 +26,7 @@ class LabelColumns(NamedTuple):
     label: str
     weight: str | None
     frequency: str | None
+    exposure: str | None = None
 
 
 class _WeightedSum(NamedTuple):
@@ -69,13 +70,52 @@ def sum_residuals(
 ) -> tuple[list[tuple], ResidualSums]:
     """Each group's value of `key`, and the groups' statistics. Rows that share `key` must share `prediction`."""
     label = typed_column(df, columns.label, "labelCol", "double").cast("double")
-    error = label - prediction
-    loss = error * error
-
     aggregation = _Aggregation(df, label, columns)
     aggregation.checks.append(
         _ValueCheck("labelCol", columns.label, label, F.abs(label) < np.inf, allowed="finite numbers or nulls")
     )
+    _add_residuals(aggregation, label, prediction)
+    cells = aggregation.collect([key])
+    return cells.keys, ResidualSums(group=np.arange(len(cells.keys)), **cells.fields)
+
+
+def sum_rates(df: DataFrame, key: Column, prediction: Column, columns: LabelColumns) -> tuple[list[tuple], RateSums]:
+    """As `sum_residuals`, where the label is a count of events and the prediction is their rate."""
+    if columns.exposure and columns.exposure not in column_names(df):
+        raise SparkCartError(
+            f"The table lacks exposureCol {columns.exposure!r}, without which its counts cannot be compared with "
+            f"rates. Add it. If each row is one unit of exposure, use withColumn({columns.exposure!r}, lit(1))."
+        )
+    count = typed_column(df, columns.label, "labelCol", "double").cast("double")
+    exposure = _numbers_or_ones(df, columns.exposure, "exposureCol")
+    is_absent = exposure.eqNullSafe(0.0) & (F.coalesce(count, F.lit(0.0)) == 0)
+    aggregation = _Aggregation(df.where(~is_absent), count, columns, exposure)
+    is_count, is_exposure = (count >= 0) & (count < np.inf), (exposure > 0) & (exposure < np.inf)
+    aggregation.checks += [
+        _ValueCheck("labelCol", columns.label, count, is_count, allowed="finite counts of 0 or more, or nulls"),
+        _ValueCheck(
+            "exposureCol", columns.exposure, exposure, is_exposure, "finite numbers above 0, or 0 with no events"
+        ),
+    ]
+
+    rate = F.try_divide(count, exposure)
+    log_term = F.when(rate > 0, rate * F.log(F.try_divide(rate, prediction))).otherwise(0.0)
+    deviance = 2 * (log_term - rate + prediction)
+    _add_residuals(aggregation, rate, prediction)
+    aggregation.sums.update(
+        events=_WeightedSum(rate, weight_power=1),
+        deviance=_WeightedSum(deviance, weight_power=1),
+        deviance_moment=_WeightedSum(deviance, weight_power=2),
+        squared_deviance_moment=_WeightedSum(deviance * deviance, weight_power=2),
+        unit_variance=_WeightedSum(F.try_divide(F.lit(1.0), exposure), weight_power=2),
+    )
+    cells = aggregation.collect([key])
+    return cells.keys, RateSums(group=np.arange(len(cells.keys)), exposure_col=columns.exposure, **cells.fields)
+
+
+def _add_residuals(aggregation: "_Aggregation", label: Column, prediction: Column) -> None:
+    error = label - prediction
+    loss = error * error
     aggregation.sums.update(
         error=_WeightedSum(error, weight_power=1),
         absolute_error=_WeightedSum(F.abs(error), weight_power=1),
@@ -85,8 +125,6 @@ def sum_residuals(
         squared_loss_moment=_WeightedSum(loss * loss, weight_power=2),
     )
     aggregation.extremes.update(lowest_label=F.min(label), highest_label=F.max(label))
-    cells = aggregation.collect([key])
-    return cells.keys, ResidualSums(group=np.arange(len(cells.keys)), **cells.fields)
 
 
 def typed_column(df: DataFrame, name: str, setting: str, dtype: str) -> Column:
@@ -110,12 +148,12 @@ def typed_column(df: DataFrame, name: str, setting: str, dtype: str) -> Column:
 class _Aggregation:
     """One grouped query. It starts with the checks and sums that every model needs, and callers may add their own."""
 
-    def __init__(self, df: DataFrame, label: Column, columns: LabelColumns) -> None:
+    def __init__(self, df: DataFrame, label: Column, columns: LabelColumns, exposure: Column | None = None) -> None:
         weight = _numbers_or_ones(df, columns.weight, "weightCol")
         frequency = _numbers_or_ones(df, columns.frequency, "frequencyCol")
         self._rows = df.where(~weight.eqNullSafe(0.0) & ~frequency.eqNullSafe(0.0))
-        self._label, self._weight, self._frequency = label, weight, frequency
-        self._columns = columns
+        self._label, self._frequency, self._columns = label, frequency, columns
+        self._weight = weight if exposure is None else weight * exposure
 
         is_weight = (weight >= 0) & (weight < np.inf)
         is_frequency = (frequency >= 0) & (frequency < np.inf) & (frequency % 1 == 0)

@@ -13,13 +13,14 @@ from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
+from sparkcart.export.words import is_poisson
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
 from sparkcart.report.gains import binned_gains_table, check_bins, gains_table
 from sparkcart.report.page import report_html
 from sparkcart.report.statistics import GroupStatistics, training_statistics
 from sparkcart.settings import Settings
 from sparkcart.spark.columns import column_names, resolve
-from sparkcart.spark.evaluation.aggregation import LabelColumns, count_classes, sum_residuals
+from sparkcart.spark.evaluation.aggregation import LabelColumns, count_classes, sum_rates, sum_residuals
 from sparkcart.spark.schema.features import column_attribute
 from sparkcart.spark.scoring import transform as scoring
 from sparkcart.spark.scoring.class_metadata import has_priors
@@ -37,7 +38,7 @@ def evaluate(df: DataFrame, tree: Tree, settings: Settings) -> Evaluation:
 
 def gains(df: DataFrame | None, tree: Tree, settings: Settings, bins: int | None) -> pd.DataFrame:
     check_bins(bins)
-    training = training_statistics(tree, is_shrunk=settings.shrinkage != 0, weight_col=settings.weight_col)
+    training = training_statistics(tree, settings.shrinkage != 0, settings.weight_col, _exposure_col(settings))
     evaluated = training if df is None else _statistics_by_leaf(df, tree, settings)
     if bins is None:
         return gains_table(evaluated, training, tree, NodeRules(tree))
@@ -73,19 +74,25 @@ def _statistics_by_leaf(df: DataFrame, tree: Tree, settings: Settings) -> GroupS
         label=settings.label_col,
         weight=_if_present(df, settings.weight_col),
         frequency=_if_present(df, settings.frequency_col),
+        exposure=_exposure_col(settings),
     )
     leaf, prediction = (f"cart_{uuid.uuid4().hex[:8]}" for _ in range(2))
     statistics: GroupStatistics
     if tree.target.is_regression:
         outputs = settings.model_copy(update={"leaf_col": leaf, "prediction_col": prediction, "variance_col": ""})
         scored = scoring.transform(df, tree, outputs)
-        keys, statistics = sum_residuals(scored, F.col(leaf), F.col(prediction), columns)
+        summed = sum_rates if is_poisson(tree) else sum_residuals
+        keys, statistics = summed(scored, F.col(leaf), F.col(prediction), columns)
     else:
         scored = scoring.with_leaf(df, tree, settings, leaf)
         target = with_present_classes(tree.target, column_attribute(resolve(df, columns.label, "labelCol")))
         keys, statistics = count_classes(scored, [F.col(leaf)], columns, target)
     leaf_ids = np.array(keys)[:, 0]
     return replace(statistics, group=leaf_ids[statistics.group])
+
+
+def _exposure_col(settings: Settings) -> str | None:
+    return getattr(settings, "exposure_col", None)
 
 
 def _if_present(df: DataFrame, name: str | None) -> str | None:
