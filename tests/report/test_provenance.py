@@ -42,6 +42,13 @@ def test_a_fit_states_what_shaped_it():
     assert "featuresCols" in topics["Columns left out"][-1]
 
 
+def test_the_size_names_a_limit_that_validation_kept_within():
+    table = pd.DataFrame({"x": np.arange(400), "label": np.arange(400) // 50})
+    fitted = fit_table(table, maxLeaves=3)
+    size = provenance(fitted, fitted.tree, ClassifierSettings.parse({"maxLeaves": 3}))["Size"][0]
+    assert size == "3 of the 8 leaves grown, chosen by 10-fold cross-validation, within the limit of 3"
+
+
 def test_a_new_setting_is_listed_with_no_more_code():
     class Extended(RegressorSettings):
         max_widgets: int | None = Field(None, description="the most widgets; a whole number")
