@@ -18,15 +18,20 @@ _MOST_LEAVES = 32
 _GAINS_COLUMNS = {
     "leaf": ("leaf", str),
     "rows": ("rows", "{:,}".format),
+    "exposure": ("exposure", figure),
     "events": ("events", "{:,.0f}".format),
+    "rate": ("rate", figure),
     "responseRate": ("rate", "{:.1%}".format),
     "trainingRate": ("in training", "{:.1%}".format),
     "mean": ("mean", figure),
     "trainingMean": ("in training", figure),
+    "actualOverExpected": ("actual/expected", "{:.2f}".format),
     "lift": ("lift", "{:.2f}".format),
     "cumulativeShare": ("cum. rows", "{:.1%}".format),
     "cumulativeGain": ("cum. gain", "{:.1%}".format),
 }
+_POISSON_COLUMNS = {"trainingRate": ("in training", figure), "cumulativeShare": ("cum. share", "{:.1%}".format)}
+_ONLY_FOR_NEW_ROWS = ("trainingRate", "trainingMean", "actualOverExpected")
 
 
 def tree_text(tree: Tree) -> str:
@@ -58,10 +63,11 @@ def validation_text(fitted: Fitted) -> str:
 
 def gains_text(gains: pd.DataFrame, new_rows: bool, most: int | None = _MOST_LEAVES) -> str:
     shown = gains.head(most or len(gains))
+    formats = _GAINS_COLUMNS | (_POISSON_COLUMNS if "exposure" in gains else {})
     columns = [
         [title, *("" if pd.isna(value) else spell(value) for value in shown[name])]  # type: ignore[operator]
-        for name, (title, spell) in _GAINS_COLUMNS.items()
-        if name in shown and (new_rows or not name.startswith("training"))
+        for name, (title, spell) in formats.items()
+        if name in shown and (new_rows or name not in _ONLY_FOR_NEW_ROWS)
     ]
     aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
     event = f" for {gains.attrs['positiveClass']}" if "positiveClass" in gains.attrs else ""

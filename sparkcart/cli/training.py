@@ -47,7 +47,8 @@ def train(options: TrainOptions) -> str:
 
         announce("Evaluating")
         evaluation = None if test is None else model.evaluate(test)
-        gains = None if len(model.tree.target.classes) != 2 else gains_text(model.gains(test), test is not None)
+        has_events = len(model.classes) == 2 or model.tree.is_poisson
+        gains = gains_text(model.gains(test), test is not None) if has_events else None
         metrics = json.dumps(_metrics(model, options, settings, evaluation), indent=2, ensure_ascii=False, default=str)
         files = {METRICS: metrics + "\n", REPORT: model.report(test)}
         announce("Saving")

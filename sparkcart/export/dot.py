@@ -7,7 +7,7 @@ import numpy as np
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
-from sparkcart.export.words import counted, is_poisson, name_text, number_text, prediction_text, rate_words
+from sparkcart.export.words import counted, name_text, number_text, prediction_text, rate_words
 from sparkcart.tree.tree import Tree
 
 _COLOURS = ((86, 160, 220), (240, 150, 50), (80, 185, 140), (215, 125, 170), (225, 205, 70), (160, 140, 220))
@@ -22,7 +22,7 @@ def to_dot(tree: Tree, depth: int | None = None) -> str:
     if depth is not None and (not isinstance(depth, int | np.integer) or depth < 0):
         raise SparkCartError(f"The depth to draw is {depth!r}, but must be a whole number of 0 or more, or None.")
     graph = graphviz.Digraph("tree")
-    title = rate_words(tree) if is_poisson(tree) else tree.target.name
+    title = rate_words(tree) if tree.is_poisson else tree.target.name
     graph.attr("graph", label=_label(name_text(title)), labelloc="t", ordering="out", fontname=_FONT)
     graph.attr("node", shape="box", style="filled,rounded", color="gray45", fontname=_FONT, fontsize="11")
     graph.attr("edge", color="gray45", arrowsize="0.6", fontname=_FONT, fontsize="10")
@@ -45,7 +45,7 @@ def to_dot(tree: Tree, depth: int | None = None) -> str:
 
 
 def _details(tree: Tree, node: int) -> list[str]:
-    if is_poisson(tree):
+    if tree.is_poisson:
         return [f"exposure {number_text(tree.weight[node])}"]
     if tree.target.is_regression:
         return [f"sd {number_text(max(tree.variance[node], 0.0) ** 0.5)}"]

@@ -21,7 +21,7 @@ from sparkcart.export.pmml_predicates import (
     xml_text,
 )
 from sparkcart.export.value_sets import ValueSet
-from sparkcart.export.words import is_poisson, rate_words
+from sparkcart.export.words import rate_words
 from sparkcart.tree.schema import Feature, Kind, Target
 from sparkcart.tree.tree import Tree
 
@@ -44,7 +44,7 @@ def to_pmml(tree: Tree) -> str:
 
     root = etree.Element("PMML", xmlns=NAMESPACE, version="4.4")
     header = _add(root, "Header")
-    if is_poisson(tree):
+    if tree.is_poisson:
         header.set("description", xml_text(f"Predicts the {rate_words(tree)}. Each recordCount is an exposure."))
     _add(header, "Application", name="sparkcart")
     dictionary = _add(root, "DataDictionary", numberOfFields=str(len(inputs) + 1))

@@ -11,7 +11,7 @@ from sparkcart.export.branches import Branching
 from sparkcart.export.dialects import Dialect, Spark, dialect_named
 from sparkcart.export.sql_conditions import SqlConditions, constant
 from sparkcart.export.value_sets import ValueSet
-from sparkcart.export.words import is_poisson, rate_words
+from sparkcart.export.words import rate_words
 from sparkcart.tree.schema import Level, Target
 from sparkcart.tree.structure import depth_slices
 from sparkcart.tree.tree import Tree
@@ -185,7 +185,7 @@ def _comment(tree: Tree, output: str, of: Level | None) -> str:
         meaning = f"The probability that {target.name} = {target.class_name(_class_position(target, of))}"
     elif output == "leaf":
         meaning = f"The id of the leaf in the tree for {target.name}"
-    elif is_poisson(tree):
+    elif tree.is_poisson:
         meaning = f"The predicted {rate_words(tree)}"
     else:
         meaning = f"The predicted {'value' if target.is_regression else 'class'} of {target.name}"

@@ -40,11 +40,6 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def is_poisson(tree: Tree) -> bool:
-    """Whether the tree predicts a rate of events per unit of exposure."""
-    return tree.impurity == "poisson"
-
-
 def rate_words(tree: Tree) -> str:
     """What a Poisson tree predicts."""
     return f"rate of {tree.target.name} per unit of exposure"

@@ -19,29 +19,36 @@ from sparkcart.report.evaluation import ClassScores, Evaluation, evaluate_classi
 from sparkcart.report.statistics import label_positions
 from sparkcart.spark import storage
 from sparkcart.spark.columns import column_names, quoted, resolve
-from sparkcart.spark.evaluation.aggregation import LabelColumns, count_classes, sum_residuals, typed_column
+from sparkcart.spark.evaluation.aggregation import LabelColumns, count_classes, sum_rates, sum_residuals, typed_column
 from sparkcart.spark.scoring.class_metadata import read_classes
 from sparkcart.spark.scoring.inputs import require_frame
+from sparkcart.spark.scoring.rate_metadata import holds_rates, read_exposure_col
 from sparkcart.tree.serialization_document import refusing_damage
 
 _CLASSIFICATION = ("accuracy", "auc", "ks", "brier", "logLoss")
-_REGRESSION = ("rmse", "mae", "r2")
+_POISSON = ("deviance", "d2")
+_REGRESSION = ("rmse", "mae", "r2", *_POISSON)
 _METRICS = ("auto", "risk", *_CLASSIFICATION, *_REGRESSION)
-_LARGER_IS_BETTER = ("accuracy", "auc", "ks", "r2")
+_LARGER_IS_BETTER = ("accuracy", "auc", "ks", "r2", "d2")
 _PARAMS = {  # name -> default, meaning
-    "metricName": ("auto", f"one of {', '.join(_METRICS)}; auto is brier for a classifier and rmse for a regressor"),
+    "metricName": ("auto", f"one of {', '.join(_METRICS)}; auto is brier, rmse, or deviance for a Poisson tree"),
     "labelCol": ("label", "the actual label"),
     "predictionCol": ("prediction", "the model's prediction"),
     "probabilityCol": ("probability", "a classifier's probabilities"),
     "weightCol": (None, "case weights"),
     "frequencyCol": (None, "how many copies each row stands for"),
+    "exposureCol": (
+        None,
+        "the time or amount at risk, where the prediction is a rate; by default a Poisson tree's own",
+    ),
 }
 
 
 class CARTEvaluator(Evaluator, HasLabelCol, HasPredictionCol, HasProbabilityCol, HasWeightCol, MLReadable, MLWritable):
     """Scores the output of a CART model's `transform`, whatever the type of its label.
 
-    Its params are `metricName`, `labelCol`, `predictionCol`, `probabilityCol`, `weightCol` and `frequencyCol`.
+    Its params are `metricName`, `labelCol`, `predictionCol`, `probabilityCol`, `weightCol`, `frequencyCol` and
+    `exposureCol`.
     """
 
     def __init__(self, **params: str | None) -> None:
@@ -66,10 +73,7 @@ class CARTEvaluator(Evaluator, HasLabelCol, HasPredictionCol, HasProbabilityCol,
         )
         if self._is_classification(dataset):
             return self._classification(dataset, columns)
-        prediction = typed_column(dataset, self.getPredictionCol(), "predictionCol", "double").cast("double")
-        groups, statistics = sum_residuals(dataset, prediction, prediction, columns)
-        self._require_scores(groups)
-        return evaluate_regression(statistics, np.array(groups)[:, 0])
+        return self._regression(dataset, columns)
 
     def write(self) -> MLWriter:
         return _EvaluatorWriter(self)
@@ -93,7 +97,7 @@ class CARTEvaluator(Evaluator, HasLabelCol, HasPredictionCol, HasProbabilityCol,
     def _evaluate(self, dataset: DataFrame) -> float:
         figures, metric = self.evaluation(dataset), self.getOrDefault("metricName")
         if metric == "auto":
-            metric = "rmse" if "rmse" in figures else "brier"
+            metric = next(name for name in ("deviance", "rmse", "brier") if name in figures)
         if figures[metric] is None:  # a validator would take NaN for the best score
             raise SparkCartError(
                 f"{metric} is undefined on these {figures.rows:,} rows, most likely because they all have one label. "
@@ -110,6 +114,21 @@ class CARTEvaluator(Evaluator, HasLabelCol, HasPredictionCol, HasProbabilityCol,
             return True
         positions = column_names(dataset).matches(self.getProbabilityCol())
         return any(dataset.schema[position].dataType.simpleString() == "vector" for position in positions)
+
+    def _regression(self, dataset: DataFrame, columns: LabelColumns) -> Evaluation:
+        field = resolve(dataset, self.getPredictionCol(), "predictionCol")
+        prediction = typed_column(dataset, field.name, "predictionCol", "double").cast("double")
+        columns = columns._replace(exposure=self.getOrDefault("exposureCol") or read_exposure_col(field))
+        are_rates = holds_rates(field) or columns.exposure or self.getOrDefault("metricName") in _POISSON
+        groups, statistics = (sum_rates if are_rates else sum_residuals)(dataset, prediction, prediction, columns)
+        self._require_scores(groups)
+        predictions = np.array(groups)[:, 0]
+        if are_rates and predictions.min() <= 0:
+            raise SparkCartError(
+                f"predictionCol {field.name!r} holds {predictions.min()}, but the deviance needs rates above 0. "
+                "Fit the tree with impurity='poisson'."
+            )
+        return evaluate_regression(statistics, predictions)
 
     def _classification(self, dataset: DataFrame, columns: LabelColumns) -> Evaluation:
         field = resolve(dataset, self.getProbabilityCol(), "probabilityCol")

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from sparkcart.export.rules import NodeRules
-from sparkcart.export.words import is_poisson, rate_words
+from sparkcart.export.words import rate_words
 from sparkcart.report.evaluation import figure
 from sparkcart.tree.tree import Tree
 
@@ -40,7 +40,7 @@ def legend(tree: Tree) -> list[tuple[str, str]]:
     colours = bar_colours(tree)
     if tree.target.is_regression:
         low, high = (figure(end, 3) for end in _bar_range(tree))
-        predicted = rate_words(tree) if is_poisson(tree) else outcome_name(tree)
+        predicted = rate_words(tree) if tree.is_poisson else outcome_name(tree)
         return [(colours[0], f"Predicted {predicted}; bars run from {low} to {high}")]
     if shows_rates(tree):
         return [(colours[0], f"Rate of {outcome_name(tree)} in training; a full bar is {percent(_bar_range(tree)[1])}")]

@@ -7,7 +7,6 @@ import pandas as pd
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
-from sparkcart.export.words import is_poisson
 from sparkcart.report.stability import comparable_shares, stability_terms
 from sparkcart.report.statistics import ClassCounts, GroupStatistics, RateSums, ResidualSums, lacks_training_weights
 from sparkcart.tree.schema import Target
@@ -50,7 +49,7 @@ def gains_table(evaluated: GroupStatistics, training: GroupStatistics, tree: Tre
             **_score_columns(target, _scores(tree)[leaves]),
             **columns,
             "trainingShare": training_sums.shares,
-            "trainingMean" if target.is_regression and not is_poisson(tree) else "trainingRate": training_sums.rates,
+            "trainingMean" if target.is_regression and not tree.is_poisson else "trainingRate": training_sums.rates,
             "psi": _stability_terms(sums, training_sums),
             "description": list(map(rules.words, leaves.tolist())),
         }

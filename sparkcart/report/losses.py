@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkcart.export.words import is_poisson
 from sparkcart.tree.fitted import Fitted
 from sparkcart.tree.schema import Target
 
@@ -35,7 +34,7 @@ def pruning_loss(fitted: Fitted) -> PruningLoss:
     target, is_trained = tree.target, tree.totals[0] > 0
     is_halved = False
     if target.is_regression:
-        name = POISSON_DEVIANCE if is_poisson(tree) else SQUARED_ERROR
+        name = POISSON_DEVIANCE if tree.is_poisson else SQUARED_ERROR
     else:
         has_priors = not np.allclose(np.array(target.prior_factors)[is_trained], 1)
         if fitted.summary.pruning_loss == "cost":

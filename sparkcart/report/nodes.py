@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from sparkcart.export.rules import NodeRules
-from sparkcart.export.words import is_poisson
 from sparkcart.report.lazy_text import LazyText
 from sparkcart.report.training_means import training_means
 from sparkcart.tree.fitted import Fitted
@@ -63,7 +62,7 @@ def nodes_table(tree: Tree, is_shrunk: bool = False) -> pd.DataFrame:
         "risk": tree.risk,
         "alpha": np.where(inner, tree.alpha, np.nan),
     }
-    if is_poisson(tree):
+    if tree.is_poisson:
         columns["exposure"] = tree.weight
         columns["events"] = tree.weight * training_means(tree, is_shrunk)
     if tree.target.is_regression:

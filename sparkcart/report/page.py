@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sparkcart.export.words import is_poisson
 from sparkcart.report import drawing
 from sparkcart.report.charts import gains_chart, pruning_chart
 from sparkcart.report.evaluation import figure
@@ -34,7 +33,7 @@ def report_html(
     samples = [training, *others] if is_training_comparable else others
 
     outcome, target = drawing.outcome_name(tree), tree.target
-    has_events = is_poisson(tree) or not target.is_regression
+    has_events = tree.is_poisson or not target.is_regression
     ranked = [column for column in np.argsort(-tree.importances, kind="stable") if tree.importances[column] > 0]
     return _render(
         "page.html",
@@ -44,7 +43,6 @@ def report_html(
         fit_date=fit_date(fitted.summary),
         suspect_codes=suspect_code_advice(fitted.summary),
         outcome=outcome,
-        is_poisson=is_poisson(tree),
         has_events=has_events,
         has_holdout=not fitted.summary.folds and np.isfinite(fitted.path.validation_risk).any(),
         measure="rate" if has_events else "mean",

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from sparkcart.errors import SparkCartError
 from sparkcart.tree.keys import plain_levels
 from sparkcart.tree.missing_codes import is_missing_code
-from sparkcart.tree.schema import Feature, Target
+from sparkcart.tree.schema import Feature
+from sparkcart.tree.tree import Tree
 
 _SIGNS = {"raises": 1, "lowers": -1}
 _NOISE = 1e-9  # of the row's largest contribution
@@ -37,12 +38,12 @@ def reasons(
     contributions: np.ndarray,
     features: list[Feature],
     values: list[pa.Array],
-    target: Target,
+    outcome: str,
     choice: ReasonChoice = _STRONGEST,
 ) -> pa.Array:
     """A list of sentences for each row, strongest first.
 
-    `contributions` is (rows, features), and `values` has each feature's column.
+    `contributions` is (rows, features), and `values` has each feature's column. `outcome` is from `outcome_words`.
     """
     sizes = np.abs(contributions)
     pushes = sizes if choice.direction is None else contributions * _SIGNS[choice.direction]
@@ -63,7 +64,7 @@ def reasons(
     sentences = pc.binary_join_element_wise(
         pa.chunked_array(subjects, pa.string()).combine_chunks().take(np.argsort(by_column)),
         pc.if_else(amounts > 0, "raises", "lowers"),
-        f"{outcome_words(target)} by",
+        f"{outcome} by",
         rounded.dictionary.cast(pa.string()).take(rounded.indices),
         " ",
     )
@@ -71,8 +72,11 @@ def reasons(
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), sentences)
 
 
-def outcome_words(target: Target) -> str:
+def outcome_words(tree: Tree) -> str:
     """The output that is explained."""
+    target = tree.target
+    if tree.is_poisson:
+        return f"the predicted rate of {target.name}"
     if target.is_regression:
         return f"the predicted {target.name}"
     return f"the probability of {target.name} = {target.class_name(target.positive or 0)}"

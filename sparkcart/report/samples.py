@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from sparkcart.export.rules import NodeRules
-from sparkcart.export.words import is_poisson
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
 from sparkcart.report.gains import gains_table, ranked_leaves
 from sparkcart.report.outcomes import Outcomes, leaf_outcomes, mean_intervals, poisson_intervals, rate_intervals
@@ -74,6 +73,6 @@ def describe_samples(
 
 
 def _intervals(outcomes: Outcomes, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
-    if is_poisson(tree):
+    if tree.is_poisson:
         return poisson_intervals(outcomes, overall_rate=tree.predictions[0])
     return mean_intervals(outcomes) if tree.target.is_regression else rate_intervals(outcomes)

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from sparkcart.errors import SparkCartError
-from sparkcart.export.words import is_poisson
 from sparkcart.limits import MAX_CLASSES
 from sparkcart.report.training_means import training_means
 from sparkcart.tree.schema import Level, Target, spelling
@@ -159,7 +158,7 @@ def training_statistics(
             lowest_label=np.full(len(leaves), -np.inf),
             highest_label=np.full(len(leaves), np.inf),
         )
-        return _training_rate_sums(tree, sums, means, exposure_col) if is_poisson(tree) else sums
+        return _training_rate_sums(tree, sums, means, exposure_col) if tree.is_poisson else sums
 
     leaf_positions, label = np.nonzero(tree.totals[leaves])
     group = leaves[leaf_positions]

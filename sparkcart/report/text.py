@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sparkcart.export.rules import NodeRules
-from sparkcart.export.words import condition_text, counted, is_poisson, name_text, number_text, prediction_text
+from sparkcart.export.words import condition_text, counted, name_text, number_text, prediction_text
 from sparkcart.report.losses import pruning_loss
 from sparkcart.tree.fitted import Fitted, Summary
 from sparkcart.tree.routing import LEFT
@@ -23,7 +23,7 @@ _TIE = 1e-6  # gains closer than this print alike
 def debug_string(tree: Tree) -> str:
     """Depth-first, one line for each node: its id, the step to it, its rows and its prediction."""
     rules, target = NodeRules(tree), tree.target
-    if is_poisson(tree):
+    if tree.is_poisson:
         legend = "rate per unit of exposure"
     elif target.is_regression:
         legend = "mean (standard deviation)"
@@ -90,7 +90,7 @@ def _class_names(tree: Tree) -> list[str]:
 
 def _node_outcome(tree: Tree, node: int) -> str:
     shares = tree.value[node]
-    if is_poisson(tree):
+    if tree.is_poisson:
         detail = f"exposure {number_text(tree.weight[node])}"
     elif tree.target.is_regression:
         detail = number_text(max(tree.variance[node], 0.0) ** 0.5)
@@ -118,7 +118,7 @@ def _data_section(fitted: Fitted) -> list[str]:
             f"  About {100 * facts.duplicate_share:.3g}% of the rows are copies of another; "
             "validation kept each row and its copies in one fold"
         )
-    if is_poisson(tree):
+    if tree.is_poisson:
         rate, exposure = tree.predictions[0], tree.weight[0]
         lines.append(
             f"  {number_text(rate * exposure)} events in an exposure of {number_text(exposure)}: "

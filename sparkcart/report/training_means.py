@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from sparkcart.export.words import is_poisson
 from sparkcart.tree.structure import depth_slices
 from sparkcart.tree.tree import Tree
 
@@ -10,7 +9,7 @@ from sparkcart.tree.tree import Tree
 def training_means(tree: Tree, is_shrunk: bool) -> np.ndarray:
     """(nodes,). In a Poisson tree they are rates."""
     means = _means_before_shrinkage(tree) if is_shrunk else tree.predictions
-    if not is_poisson(tree):
+    if not tree.is_poisson:
         return means
     # A split made by hand can leave a node no events. It predicts a little, so it has a deviance but no variance.
     has_no_events = (tree.variance == 0) & (tree.risk > 1e-9 * tree.predictions * tree.share)

@@ -86,6 +86,11 @@ class PlainTree:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    @property
+    def is_poisson(self) -> bool:
+        """Whether the tree predicts a rate of events per unit of exposure."""
+        return self.impurity == "poisson"
+
     @cached_property
     def is_leaf(self) -> np.ndarray:
         return self.left < 0

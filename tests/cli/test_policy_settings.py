@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import mean_poisson_deviance
 
 from sparkcart import Tree
 from tests.cli.test_app import run  # noqa: F401
@@ -56,3 +57,20 @@ def test_a_rating_table_from_toml(run, policies, tmp_path):  # noqa: F811
     policies[["age"]].to_csv(tmp_path / "policies.csv", index=False)
     assert run("score", *paths, "--output", tmp_path / "scores").status == 0
     assert pd.read_parquet(tmp_path / "scores").prediction.tolist() == tree.predict(policies).tolist()
+
+
+def test_a_poisson_job_prints_and_saves_the_test_rows_deviance(run, policies, tmp_path):  # noqa: F811
+    paths = "--input", tmp_path / "policies.csv", "--model", tmp_path / "model"
+    settings = ["impurity=poisson", "exposureCol=years", "featuresCols=age", "maxLeaves=3"]
+    flags = [word for each in settings for word in ("--set", each)]
+    printed = run("train", *paths, "--label", "claims", "--test-filter", "job = 'clerk'", *flags).out
+    test = policies[policies.job == "clerk"]
+    predicted = Tree.load(tmp_path / "model").predict(test)
+    deviance = mean_poisson_deviance(test.claims / test.years, predicted, sample_weight=test.years)
+    metrics = json.loads((tmp_path / "model/metrics.json").read_text())
+    assert metrics["test"]["deviance"] == pytest.approx(deviance)
+    assert f"{metrics['loss']['name']}  {deviance:.4g}" in printed and "RMSE" not in printed
+
+    evaluated = run("evaluate", *paths, "--filter", "job = 'clerk'").out
+    gains = printed[printed.index("Gains, on new rows") :].partition("\n\n")[0]
+    assert gains in evaluated and f" {predicted.max():.4g} " in gains and "exposure" in gains

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -5,11 +6,11 @@ import pyarrow as pa
 import pytest
 
 from sparkcart import SparkCartError
-from sparkcart.report.reasons import ReasonChoice, reasons
+from sparkcart.report.reasons import ReasonChoice, outcome_words, reasons
 from sparkcart.tree.schema import Feature, Kind, Target
-from tests.random_trees import COLUMNS, random_rows
+from tests.random_trees import COLUMNS, random_rows, random_tree
 
-PRICE = Target("price", "double")
+PRICE = "the predicted price"
 
 
 def test_the_three_largest_contributions_are_told_in_order():
@@ -34,7 +35,8 @@ def test_levels_moments_and_the_class_have_their_names():
     ]
     values = [pa.array([1.0]), pa.array([datetime(2020, 1, 2, 3, tzinfo=UTC)], pa.timestamp("us", "Asia/Tokyo"))]
     target = Target("churn", "string", ("no", "yes"), positive=1)
-    assert reasons(np.array([[0.2, -0.1]]), features, values, target)[0].as_py() == [
+    outcome = outcome_words(replace(random_tree(0), target=target))
+    assert reasons(np.array([[0.2, -0.1]]), features, values, outcome)[0].as_py() == [
         "plan = paid raises the probability of churn = yes by 0.2",
         "t = 2020-01-02 03:00:00 UTC lowers the probability of churn = yes by 0.1",
     ]

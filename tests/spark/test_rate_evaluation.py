@@ -7,7 +7,7 @@ import pytest
 from pyspark.sql import functions as F
 from sklearn.metrics import d2_tweedie_score, mean_poisson_deviance
 
-from sparkcart import CARTRegressionModel, SparkCartError
+from sparkcart import CARTEvaluator, CARTRegressionModel, SparkCartError
 from tests.fits import fit_table
 from tests.report.test_rates import SETTINGS, policies, samples
 
@@ -76,3 +76,19 @@ def test_bad_counts_and_exposures_are_named(model, df, column, value, message):
 def test_a_table_without_its_exposure_is_refused(model, df):
     with pytest.raises(SparkCartError, match="lacks exposureCol 'years'"):
         model.gains(df.drop("years"))
+
+
+def test_the_evaluator_takes_a_poisson_trees_deviance_and_exposure_by_default(model, df):
+    scored, expected = model.transform(df), model.evaluate(df)
+    assert CARTEvaluator().evaluate(scored) == pytest.approx(expected.deviance)
+    assert not CARTEvaluator().isLargerBetter()
+
+    bare = scored.withColumn("prediction", F.col("prediction") * 1).withColumnRenamed("years", "t")
+    evaluator = CARTEvaluator(metricName="d2", exposureCol="t")
+    assert evaluator.evaluate(bare) == pytest.approx(expected.d2) and evaluator.isLargerBetter()
+    with pytest.raises(SparkCartError, match="needs rates above 0"):
+        evaluator.evaluate(bare.withColumn("prediction", F.lit(0.0)))
+
+
+def test_reasons_speak_of_the_rate(model, df):
+    assert "the predicted rate of label by" in model.explain(df.drop("years")).first().reasons[0]

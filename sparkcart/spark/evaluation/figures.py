@@ -13,7 +13,6 @@ from pyspark.sql import functions as F
 
 from sparkcart.errors import SparkCartError
 from sparkcart.export.rules import NodeRules
-from sparkcart.export.words import is_poisson
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
 from sparkcart.report.gains import binned_gains_table, check_bins, gains_table
 from sparkcart.report.page import report_html
@@ -81,7 +80,7 @@ def _statistics_by_leaf(df: DataFrame, tree: Tree, settings: Settings) -> GroupS
     if tree.target.is_regression:
         outputs = settings.model_copy(update={"leaf_col": leaf, "prediction_col": prediction, "variance_col": ""})
         scored = scoring.transform(df, tree, outputs)
-        summed = sum_rates if is_poisson(tree) else sum_residuals
+        summed = sum_rates if tree.is_poisson else sum_residuals
         keys, statistics = summed(scored, F.col(leaf), F.col(prediction), columns)
     else:
         scored = scoring.with_leaf(df, tree, settings, leaf)

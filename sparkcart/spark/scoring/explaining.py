@@ -35,7 +35,7 @@ def explain(df: DataFrame, tree: Tree, settings: Settings, choice: ReasonChoice,
         "baselineCol": F.lit(explainer.shapley.baseline),
         "reasonsCol": F.col(scratch)["reasons"],
     }
-    metadata = {"comment": f"Explains {outcome_words(tree.target)}"}
+    metadata = {"comment": f"Explains {outcome_words(tree)}"}
     added = [columns[setting].alias(output.name, metadata=metadata) for setting, output in outputs.items()]
     explained = inputs.added_to(df, for_udf=True).select("*", explainer.struct(inputs).alias(scratch))
     return explained.select("*", *added).drop(scratch, *inputs.columns)

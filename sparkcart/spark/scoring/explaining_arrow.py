@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from sparkcart.report.reasons import ReasonChoice, reasons
+from sparkcart.report.reasons import ReasonChoice, outcome_words, reasons
 from sparkcart.report.shapley import Shapley
 from sparkcart.spark.scoring.arrow import Receiver, columns_to_send, from_pandas, needs_pandas, to_pandas
 from sparkcart.tree.prediction import scorer
@@ -67,7 +67,7 @@ class Explainer:
         if self._choice is not None:
             features = [tree.features[player] for player in players]
             values = [_legible(columns[player]) for player in players]
-            sentences = reasons(contributions, features, values, tree.target, self._choice)
+            sentences = reasons(contributions, features, values, outcome_words(tree), self._choice)
 
         matrix = np.zeros((rows, len(self.listed)))
         matrix[:, np.searchsorted(self.listed, players)] = contributions

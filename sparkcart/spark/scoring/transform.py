@@ -20,6 +20,7 @@ from sparkcart.spark.scoring.arrow import scored_struct
 from sparkcart.spark.scoring.class_metadata import class_metadata
 from sparkcart.spark.scoring.inputs import ScoredInputs, find_inputs, require_frame
 from sparkcart.spark.scoring.native import at_leaf, with_native_leaf
+from sparkcart.spark.scoring.rate_metadata import rate_metadata
 from sparkcart.tree.tree import Tree
 
 
@@ -46,8 +47,9 @@ def with_inputs_and_leaf(df: DataFrame, inputs: ScoredInputs) -> DataFrame:
 def transform(df: DataFrame, tree: Tree, settings: Any) -> DataFrame:
     """`df` with each output column whose name is not empty."""
     if tree.target.is_regression:
+        of_rates = rate_metadata(settings.exposure_col) if tree.is_poisson else None
         outputs = {
-            "predictionCol": Output(settings.prediction_col, "prediction"),
+            "predictionCol": Output(settings.prediction_col, "prediction", of_rates),
             "varianceCol": Output(settings.variance_col, "variance"),
         }
     else:
