@@ -48,12 +48,19 @@ def leaf_outcomes(statistics: GroupStatistics, tree: Tree, leaves: np.ndarray) -
         if not isinstance(statistics, RateSums):
             return Outcomes(by_leaf(statistics.rows), origin + offset, variance, effective_rows)
 
-        # Counts vary at least as Poisson's do, and more if the rows show it. In place of a row stands the exposure
-        # that gives one event at the overall rate, so that the unit of exposure changes nothing.
-        rate, overall_rate = by_leaf(statistics.events) / weight, tree.predictions[0]
+        # Counts vary at least as Poisson's do, and more if the rows show it.
+        rate, per_exposure = by_leaf(statistics.events) / weight, rows_per_exposure(tree, leaves)
         effective_exposure = weight**2 / by_leaf(statistics.unit_variance)
         variance = np.fmax(rate, np.where(rate > 0, variance_of_mean * effective_exposure, 0))
-    return Outcomes(by_leaf(statistics.rows), rate, variance * overall_rate, effective_exposure * overall_rate)
+    return Outcomes(by_leaf(statistics.rows), rate, variance * per_exposure, effective_exposure * per_exposure)
+
+
+def rows_per_exposure(tree: Tree, leaves: np.ndarray) -> np.ndarray:
+    """In a Poisson tree's `Outcomes`, an expected event counts as a row, so the unit of exposure changes nothing.
+
+    A leaf is given at least the overall rate, so that events can be noticed where few were expected.
+    """
+    return np.maximum(tree.predictions[leaves], tree.predictions[0])
 
 
 def rate_intervals(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
@@ -65,11 +72,14 @@ def rate_intervals(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     return np.where(rate == 0, 0 * rows, (centre - reach) / scale), np.minimum((centre + reach) / scale, 1)
 
 
-def poisson_intervals(outcomes: Outcomes, overall_rate: float) -> tuple[np.ndarray, np.ndarray]:
-    """Byar's 95 % intervals, which are close to the exact ones even for a leaf with no events."""
+def poisson_intervals(outcomes: Outcomes, per_exposure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Byar's 95 % intervals, which are close to the exact ones even for a leaf with no events.
+
+    `per_exposure` is from `rows_per_exposure`.
+    """
     rate = outcomes.mean
     with np.errstate(divide="ignore", invalid="ignore"):
-        rate_per_event = np.where(rate > 0, outcomes.variance / rate, overall_rate) / outcomes.effective_rows
+        rate_per_event = np.where(rate > 0, outcomes.variance / rate, per_exposure) / outcomes.effective_rows
 
         def limit(events: np.ndarray, z: float) -> np.ndarray:
             return rate_per_event * events * (1 - 1 / (9 * events) + z / (3 * np.sqrt(events))) ** 3

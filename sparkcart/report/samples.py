@@ -9,7 +9,14 @@ import pandas as pd
 from sparkcart.export.rules import NodeRules
 from sparkcart.report.evaluation import Evaluation, evaluate_tree
 from sparkcart.report.gains import gains_table, ranked_leaves
-from sparkcart.report.outcomes import Outcomes, leaf_outcomes, mean_intervals, poisson_intervals, rate_intervals
+from sparkcart.report.outcomes import (
+    Outcomes,
+    leaf_outcomes,
+    mean_intervals,
+    poisson_intervals,
+    rate_intervals,
+    rows_per_exposure,
+)
 from sparkcart.report.shifts import OutcomeShift, PopulationShift, outcome_shift, population_shift
 from sparkcart.report.statistics import GroupStatistics, lacks_training_weights
 from sparkcart.tree.tree import Tree
@@ -48,7 +55,7 @@ def describe_samples(
 
     def describe(name: str, statistics: GroupStatistics) -> Sample:
         outcomes = leaf_outcomes(statistics, tree, leaves)
-        low, high = _intervals(outcomes, tree)
+        low, high = _intervals(outcomes, tree, leaves)
         return Sample(
             name=name,
             evaluation=evaluate_tree(statistics, tree, has_priors),
@@ -72,7 +79,7 @@ def describe_samples(
     return samples
 
 
-def _intervals(outcomes: Outcomes, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+def _intervals(outcomes: Outcomes, tree: Tree, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if tree.is_poisson:
-        return poisson_intervals(outcomes, overall_rate=tree.predictions[0])
+        return poisson_intervals(outcomes, rows_per_exposure(tree, leaves))
     return mean_intervals(outcomes) if tree.target.is_regression else rate_intervals(outcomes)

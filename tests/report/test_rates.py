@@ -129,6 +129,12 @@ def test_a_change_of_rate_is_marked_but_one_of_exposure_is_not(fitted, longest):
     assert samples(fitted.tree, policies(1, longest=longest, level=2))[1].outcome_shift.direction == 1
 
 
+def test_a_small_leaf_is_judged_once_it_expects_enough_events(fitted):
+    sample = samples(fitted.tree, policies(1, rows=1200).assign(label=0))[1]
+    assert sample.gains.expected[0] > 30 > sample.gains.exposure[0] * fitted.tree.predictions[0]
+    assert sample.outcome_shift.directions[0] == -1
+
+
 def test_the_report_leads_with_deviance_and_lists_exposure_and_events(fitted):
     table = policies(1)
     tables = {"test": measured(fitted.tree, table)}
