@@ -6,7 +6,7 @@ DEPLOYMENT is "cluster" or "local".
 import os
 import sys
 
-from benchmarks import against_mllib, explain, exports, hard_cases, in_memory, scale
+from benchmarks import against_mllib, drift, explain, exports, hard_cases, in_memory, scale
 from benchmarks.fits import warm_up
 from benchmarks.timing import is_on_cluster
 
@@ -30,6 +30,8 @@ IN_ONE_APPLICATION = {
     "vectors": against_mllib.vector_scoring,
     "grid": against_mllib.grid,
     "shapes": hard_cases.shapes,
+    "policy": hard_cases.policy,
+    "drift": drift.run,
     "method": hard_cases.method,
 }
 CASES = WITHOUT_SPARK | IN_ONE_APPLICATION

@@ -83,3 +83,29 @@ def method() -> Iterator[Result]:
     times = rounds(works)
     yield "5 M x 28: weights, over plain", ratio(times, "weights", "plain"), "at most 1.3x"
     yield "5 M x 28: surrogates on 10 % missing, over plain", ratio(times, "surrogates", "plain"), "at most 2.5x"
+
+
+def _claims(table: Columns) -> Columns:
+    random = np.random.default_rng(0)
+    years = random.uniform(0.1, 1, len(table["amount"]))
+    return table | {"years": years, "amount": random.poisson(years * np.exp(table["amount"] / 2 - 1)).astype(float)}
+
+
+def policy() -> Iterator[Result]:
+    """Poisson is set beside least squares on the same counts, with their exposures as weights."""
+    plain, claims = parquet("plain", 2_000_000), parquet("claims", 2_000_000, change=_claims)
+    settings = {
+        "maxLeaves": 12,
+        "minEventsPerNode": 30,
+        "missingValues": {f"x{column}": [-999, 9999] for column in range(28)},
+        "roundThresholds": True,
+    }
+    works = {name: partial(ours, plain, **{name: value}) for name, value in settings.items()}
+    works["plain"], works["squares"] = partial(ours, plain), partial(ours, claims, True, weightCol="years")
+    works["poisson"] = partial(ours, claims, True, impurity="poisson", exposureCol="years")
+    for name in ("minEventsPerNode", "poisson"):  # each has kernels of its own to load
+        works[name]()
+    times = rounds(works)
+    for name in settings:
+        yield f"2 M x 28: {name}, over plain", ratio(times, name, "plain"), "at most 1.3x"
+    yield "2 M x 28: Poisson, over least squares", ratio(times, "poisson", "squares"), "at most 1.3x"

@@ -13,8 +13,9 @@ from sparkcart.split.histogram import Histogram, bin_count, bin_of_code
 from sparkcart.split.responses import Contributions, Responses, or_one
 from sparkcart.split.statistics import COUNT, WEIGHT
 
-_TILE = 32  # dense columns counted together: their codes are one cache line, and their bins fit the cache
-_ROWS_AHEAD = 12
+# Dense columns are counted a tile at a time, whose codes are one cache line and whose bins fit the processor's cache.
+_TILE, _TILE_BYTES, _LINE_BYTES = 32, 640 << 10, 64
+_ROWS_AHEAD = 24
 _u = np.uint64  # an unsigned index spares numba's test for a negative one
 
 
@@ -66,18 +67,18 @@ def _add_member(values: np.ndarray, position: int, added: Contributions, member:
 
 
 @inlined
-def _fill_tile(inputs: BlockInputs, binnings: np.ndarray, column: int, tile: _Tile) -> tuple[int, int]:
-    """Takes the next dense columns that have bins, from `column` on. Returns how many, and where to go on."""
-    taken = 0
-    while taken < _TILE and column < len(binnings):
+def _fill_tile(inputs: BlockInputs, binnings: np.ndarray, column: int, most_bins: int, tile: _Tile) -> tuple:
+    """Takes the next dense columns that have bins, from `column` on. Returns how many, their bins, and what is next."""
+    taken = bins = 0
+    while taken < _TILE and bins < most_bins and column < len(binnings):
         binning = binnings[column]
         if bin_count(binning) and inputs.bins.storage[column] != SPARSE:
             tile.code_positions[taken], tile.shifts[taken] = inputs.bins.code_position[column], binning["shift"]
             tile.offsets[taken] = binning["offset"] + 1 - np.int64(binning["first"] >> binning["shift"])
             tile.missing_bins[taken] = binning["offset"]
-            taken += 1
+            taken, bins = taken + 1, bins + bin_count(binning)
         column += 1
-    return taken, column
+    return taken, bins, column
 
 
 @kernel
@@ -85,12 +86,19 @@ def _count_dense(
     inputs: BlockInputs, start: np.ndarray, members: np.ndarray, added: Contributions, into: Histogram, tile: _Tile
 ) -> None:
     row_width, width = inputs.codes.shape[1], _u(into.values.shape[1])
+    bin_bytes = into.values.shape[1] * into.values.itemsize
     for node in range(len(into.start)):
         if into.start[node] < 0 or start[node] == start[node + 1]:
             continue
         values, column = into.values[into.start[node] :].reshape(-1), np.int64(0)
         while column < into.binnings.shape[1]:
-            taken, column = _fill_tile(inputs, into.binnings[node], column, tile)
+            taken, bins, column = _fill_tile(inputs, into.binnings[node], column, _TILE_BYTES // bin_bytes, tile)
+            lines = bins * bin_bytes // _LINE_BYTES
+            if (start[node + 1] - start[node]) * taken > lines > 0:  # loading them in order beats waiting for each
+                for line in range(lines):
+                    prefetch(
+                        values, tile.missing_bins[0] * into.values.shape[1] + line * _LINE_BYTES // values.itemsize
+                    )
             for member in range(start[node], start[node + 1] if taken else 0):
                 ahead = members[_u(min(member + _ROWS_AHEAD, len(members) - 1))] * row_width
                 prefetch(inputs.codes, ahead + tile.code_positions[0])

@@ -142,11 +142,13 @@ def _score_cuts(
                     new = narrower.records[made]
                     new["node"], new["column"] = key_range["node"], key_range["column"]
                     new["low"], new["rows"], new["floor"] = low, 0.0, floor
+                    new["first_code"] = sub_bins.codes[first + i, 0] if len(sub_bins.codes) else key_range["first_code"]
                     for k in range(len(inside)):
                         narrower.below[made, k], narrower.missing[made, k] = sweep.left[k], ranges.missing[r, k]
                     made += 1
                 last = narrower.records[made - 1]
                 last["high"], last["after"], last["rows"] = high, after, last["rows"] + inside[COUNT]
+                last["last_code"] = sub_bins.codes[first + i, 1] if len(sub_bins.codes) else key_range["last_code"]
             is_open, gain_before = survives, gain
             for k in range(len(inside)):
                 sweep.left[k] += inside[k]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkcart.compiled import inlined, kernel, prefetch
+from sparkcart.compiled import inlined, kernel, prefetch, step
 from sparkcart.data.arrays import offsets, take
-from sparkcart.data.bins import SPARSE, code_of_key, count_up_to
+from sparkcart.data.bins import SPARSE, count_up_to
 from sparkcart.data.block import Block, BlockInputs, code_at, key_at
 from sparkcart.data.ipc import record
 from sparkcart.passes.partition import NodeRows
@@ -16,7 +16,8 @@ from sparkcart.split.sorting import SORT_SCRATCH, sort_pairs
 from sparkcart.split.statistics import COUNT, WEIGHT
 
 _CHUNK_ROWS = 4096  # their codes stay in the processor's cache while each column is looked through
-_ROWS_AHEAD = 80
+_FEW_ROWS = 128  # are looked through once for each range, which spares marking its codes in a table
+_ROWS_AHEAD, _KEYS_AHEAD = 80, 32
 _u = np.uint64  # an unsigned index spares numba's test for a negative one
 
 
@@ -40,35 +41,33 @@ class Extract(NamedTuple):
 
 
 class _Picked(NamedTuple):
-    start: np.ndarray  # (nodes + 1,)
-    ranges: np.ndarray  # each (values,)
+    """Each is (values,)."""
+
+    ranges: np.ndarray
     keys: np.ndarray
     rows: np.ndarray
 
 
 class _Scratch(NamedTuple):
+    """A *hit* is a row whose code may lie in one of a run of ranges, all of one column."""
+
     lows: np.ndarray  # (ranges,) the least key of each
-    codes: np.ndarray  # (ranges, 2) the first and last code of each
     is_wanted: np.ndarray  # by code; all false between uses
-    hits: np.ndarray  # (_CHUNK_ROWS + 1,) uint32
+    hit_rows: np.ndarray  # (2 * _CHUNK_ROWS + 1,) uint32
+    hit_ranges: np.ndarray  # (as many, 2) uint32: where each hit's run of ranges starts and stops
 
 
 def extract(block: Block, nodes: NodeRows, ranges: np.ndarray, primaries: Primaries | None) -> Extract:
     """`ranges` are RANGE records, whose `node` is a position in `nodes`."""
-    most = int(np.minimum(ranges["rows"], np.diff(nodes.start)[ranges["node"]]).sum())
-    picked = _Picked(
-        np.zeros_like(nodes.start), np.empty(most, np.uint32), np.empty(most, np.int64), np.empty(most, np.uint32)
-    )
+    most, room = int(np.minimum(ranges["rows"], np.diff(nodes.start)[ranges["node"]]).sum()), 2 * _CHUNK_ROWS + 1
+    picked = _Picked(np.empty(most, np.uint32), np.empty(most, np.int64), np.empty(most, np.uint32))
     scratch = _Scratch(
-        lows=ranges["low"].copy(),
-        codes=np.empty((len(ranges), 2), np.int64),
-        is_wanted=np.zeros(1 << 16, bool),
-        hits=np.empty(_CHUNK_ROWS + 1, np.uint32),
+        ranges["low"].copy(), np.zeros(1 << 16, bool), np.empty(room, np.uint32), np.empty((room, 2), np.uint32)
     )
     first_ranges = offsets(np.bincount(ranges["node"], minlength=len(nodes.start) - 1))
-    _pick(block.inputs, (nodes.start, nodes.members), ranges, first_ranges, scratch, picked)
-    count = picked.start[-1]
-    responses = Responses.of(block, NodeRows(picked.start, picked.rows[:count], nodes.copies), primaries)
+    count = _pick(block.inputs, (nodes.start, nodes.members), ranges, first_ranges, scratch, picked)
+    start = np.searchsorted(picked.ranges[:count], first_ranges.astype(np.uint32))  # they are in order by node
+    responses = Responses.of(block, NodeRows(start, picked.rows[:count], nodes.copies), primaries)
     return Extract(picked.ranges[:count], picked.keys[:count], responses)
 
 
@@ -81,58 +80,85 @@ def distinct_values(keys: np.ndarray, start: np.ndarray, added: Contributions, w
 
 
 @inlined
-def _find_hits(inputs: BlockInputs, rows: np.ndarray, count: int, column: int, scratch: _Scratch) -> int:
-    """Lists those of the first `count` rows whose code is wanted. Returns how many there are."""
-    hits, position, width = _u(0), inputs.bins.code_position[column], inputs.codes.shape[1]
+def _find_hits(
+    inputs: BlockInputs, rows: np.ndarray, count: int, ranges: np.ndarray, scratch: _Scratch, hits: int
+) -> int:
+    """Adds those of the first `count` rows whose code lies in these ranges to the hits. Returns their new number."""
+    column, first_code, last_code = np.int64(ranges[0]["column"]), ranges[0]["first_code"], ranges[-1]["last_code"]
+    position, width, hit = inputs.bins.code_position[column], inputs.codes.shape[1], _u(hits)
+    if len(ranges) == 1 and inputs.bins.storage[column] != SPARSE:
+        for i in range(count):
+            prefetch(inputs.codes, rows[_u(min(i + _ROWS_AHEAD, len(rows) - 1))] * width + position)
+            scratch.hit_rows[hit] = rows[i]
+            hit += _u(_u(inputs.codes[rows[i], _u(position)] - first_code) <= _u(last_code - first_code))
+        return np.int64(hit)
+    for key_range in ranges:
+        scratch.is_wanted[key_range["first_code"] : key_range["last_code"] + 1] = True
     if inputs.bins.storage[column] == SPARSE:
         for i in range(count):
-            scratch.hits[hits] = rows[i]
-            hits += _u(scratch.is_wanted[code_at(inputs, np.int64(rows[i]), column)])
+            scratch.hit_rows[hit] = rows[i]
+            hit += _u(scratch.is_wanted[code_at(inputs, np.int64(rows[i]), column)])
     else:
         for i in range(count):
             prefetch(inputs.codes, rows[_u(min(i + _ROWS_AHEAD, len(rows) - 1))] * width + position)
-            scratch.hits[hits] = rows[i]
-            hits += _u(scratch.is_wanted[inputs.codes[rows[i], _u(position)]])
-    return np.int64(hits)
+            scratch.hit_rows[hit] = rows[i]
+            hit += _u(scratch.is_wanted[inputs.codes[rows[i], _u(position)]])
+    for key_range in ranges:
+        scratch.is_wanted[key_range["first_code"] : key_range["last_code"] + 1] = False
+    return np.int64(hit)
 
 
-@inlined
-def _want_codes(scratch: _Scratch, first_range: int, stop_range: int, is_wanted: bool) -> None:
-    for r in range(first_range, stop_range):
-        scratch.is_wanted[scratch.codes[r, 0] : scratch.codes[r, 1] + 1] = is_wanted
+@step
+def _read_keys(
+    inputs: BlockInputs, ranges: np.ndarray, scratch: _Scratch, hits: int, picked: _Picked, count: int
+) -> int:
+    """Adds the hits whose keys lie in a range to the `count` values picked so far. Returns their new number."""
+    for hit in range(hits):
+        ahead = min(hit + _KEYS_AHEAD, hits - 1)
+        key_row = inputs.bins.key_position[ranges[scratch.hit_ranges[ahead, 0]]["column"]]
+        prefetch(inputs.keys, key_row * inputs.keys.shape[1] + scratch.hit_rows[ahead])
+        row, first, stop = (
+            scratch.hit_rows[hit],
+            np.int64(scratch.hit_ranges[hit, 0]),
+            np.int64(scratch.hit_ranges[hit, 1]),
+        )
+        key = key_at(inputs, np.int64(row), np.int64(ranges[first]["column"]))
+        r = count_up_to(scratch.lows, first + 1, stop, key) - 1
+        # A code can hold keys outside the ranges. And a table that changed can hold more than were counted.
+        if ranges[r]["low"] <= key <= ranges[r]["high"] and count < len(picked.keys):
+            picked.ranges[count], picked.keys[count], picked.rows[count] = r, key, row
+            count += 1
+    return count
 
 
 @kernel
 def _pick(
     inputs: BlockInputs, nodes: tuple, ranges: np.ndarray, first_ranges: np.ndarray, scratch: _Scratch, picked: _Picked
-) -> None:
-    """`nodes` is the start and members of NodeRows. Node n has the ranges from first_ranges[n] to the next."""
+) -> int:
+    """Returns how many values it picked. Keys are scattered in memory, so they are read many hits at a time.
+
+    `nodes` is the start and members of NodeRows. Node n has the ranges from first_ranges[n] to the next.
+    """
     start, members = nodes
-    count = 0
+    count = hits = np.int64(0)
     for node in range(len(start) - 1):
-        for r in range(first_ranges[node], first_ranges[node + 1] * (start[node] < start[node + 1])):
-            scratch.codes[r, 0] = code_of_key(inputs.bins, np.int64(ranges[r]["column"]), ranges[r]["low"])
-            scratch.codes[r, 1] = code_of_key(inputs.bins, np.int64(ranges[r]["column"]), ranges[r]["high"])
         for chunk in range(start[node], start[node + 1], _CHUNK_ROWS):
-            first = first_ranges[node]
+            first, rows = first_ranges[node], min(_CHUNK_ROWS, start[node + 1] - chunk)
             while first < first_ranges[node + 1]:
-                column, stop = np.int64(ranges[first]["column"]), first
-                while stop < first_ranges[node + 1] and ranges[stop]["column"] == column:
+                stop = first + 1
+                while (
+                    rows > _FEW_ROWS
+                    and stop < first_ranges[node + 1]
+                    and ranges[stop]["column"] == ranges[first]["column"]
+                ):
                     stop += 1
-                _want_codes(scratch, first, stop, True)
-                hits = _find_hits(inputs, members[chunk:], min(_CHUNK_ROWS, start[node + 1] - chunk), column, scratch)
-                _want_codes(scratch, first, stop, False)
-                for row in scratch.hits[:hits]:
-                    prefetch(inputs.keys, inputs.bins.key_position[column] * inputs.keys.shape[1] + row)
-                for row in scratch.hits[:hits]:
-                    key = key_at(inputs, np.int64(row), column)
-                    r = count_up_to(scratch.lows, first, stop, key) - 1
-                    # A code can hold keys outside the ranges. And a table that changed can hold more than were counted.
-                    if r >= first and key <= ranges[r]["high"] and count < len(picked.keys):
-                        picked.ranges[count], picked.keys[count], picked.rows[count] = r, key, row
-                        count += 1
+                earlier, hits = hits, _find_hits(inputs, members[chunk:], rows, ranges[first:stop], scratch, hits)
+                for hit in range(earlier, hits):
+                    scratch.hit_ranges[hit, 0], scratch.hit_ranges[hit, 1] = first, stop
+                if hits >= _CHUNK_ROWS:
+                    count, hits = _read_keys(inputs, ranges, scratch, hits, picked, count), np.int64(0)
                 first = stop
-        picked.start[node + 1] = count
+    return _read_keys(inputs, ranges, scratch, hits, picked, count)
 
 
 @kernel

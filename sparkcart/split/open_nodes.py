@@ -28,7 +28,7 @@ NODE = record_dtype(
 
 # Bins for each square root of a node's records. A bin's bound exceeds its gains by about its rows over the root of the
 # node's, so this keeps the share of the values that need refining steady. More bins trade refining for counting.
-_RESOLUTION_IN_MEMORY, _RESOLUTION_OF_COUNTS, _RESOLUTION_OF_SUMS = 3.0, 5.0, 2.5
+_RESOLUTION_IN_MEMORY, _RESOLUTION_OF_COUNTS, _RESOLUTION_OF_SUMS = 5.0, 5.0, 2.0
 _FEW_CODES = 256  # on executors, a column with this few is counted exactly, which may spare a pass
 _MOST_LOST_SHIFTS = 3  # a child's bins may be this many halvings coarser than it would like, to allow subtraction
 _SUBTRACTED_FROM = 2000  # records; in memory, a smaller node is counted for less than it takes to subtract

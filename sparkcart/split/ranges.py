@@ -17,6 +17,8 @@ RANGE = record_dtype(
     [
         ("node", np.int32),
         ("column", np.int32),
+        ("first_code", np.int32),  # the codes that hold its keys, and perhaps others
+        ("last_code", np.int32),
         ("low", np.int64),
         ("high", np.int64),
         ("after", np.int64),  # where the node's next keys start, or MISSING if it has none above `high`
@@ -53,6 +55,9 @@ class SubBins(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     sums: np.ndarray  # (sub-bins, width)
+    codes: np.ndarray = np.empty(
+        (0, 2), np.uint16
+    )  # (sub-bins, 2) the first and last of each, if they are a histogram's
 
     @staticmethod
     def with_room_for(ranges: int, count: int, width: int) -> "SubBins":

@@ -45,6 +45,7 @@ def column_ranges(criterion: Criterion, bins: Bins, histogram: Histogram, chosen
     ranges = Ranges.with_room_for(int(np.count_nonzero(chosen)), criterion.width())
     ranges.records["node"], ranges.records["column"] = np.nonzero(chosen)
     sub_bins = SubBins.with_room_for(len(ranges.records), _count_bins(histogram, ranges.records), criterion.width())
+    sub_bins = sub_bins._replace(codes=np.empty((len(sub_bins.low), 2), np.uint16))
     _load_columns(criterion, bins, histogram, ranges, sub_bins)
     return ranges, sub_bins
 
@@ -112,5 +113,6 @@ def _load_columns(criterion: Criterion, bins: Bins, histogram: Histogram, ranges
             if load_bin(criterion, histogram.values, offset + number, sub_bins.sums[made]):
                 first, last = codes_of_bin(binning, number)
                 sub_bins.low[made], sub_bins.high[made] = bins.lows[codes + first], bins.highs[codes + last]
+                sub_bins.codes[made, 0], sub_bins.codes[made, 1] = first, last
                 made += 1
         sub_bins.start[r + 1] = made

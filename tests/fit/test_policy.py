@@ -156,6 +156,11 @@ def test_missing_codes_act_as_nulls(path):
     )
 
 
+def test_a_fractional_code_is_missing_in_a_widened_float_column():
+    table = pd.DataFrame({"x": np.float32([-99.9, 1, 2, 3]).astype(float), "label": [0, 1, 0, 1]})
+    assert fit_table(table, missingValues={"x": [-99.9]}).tree.features[0].missing_share == 0.25
+
+
 def test_a_frequent_value_far_outside_its_column_is_pointed_out():
     random, table = np.random.default_rng(0), mixed_table(6, 2000)
     is_coded = np.arange(2000) < 200
