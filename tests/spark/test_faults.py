@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 from sparkcart import CARTRegressor, SparkCartError
 from sparkcart.spark.passes import spark_table
 from sparkcart.spark.passes.block_store import BlockStore
+from sparkcart.spark.passes.jobs import collect_rows
 from sparkcart.spark.passes.spark_table import SparkTable
 from sparkcart.spark.passes.tasks import MapTask
 from tests.oracle import assert_same_tree
@@ -166,6 +167,19 @@ def test_a_retried_task_gives_the_same_tree(frame, expected, monkeypatch, tmp_pa
     monkeypatch.setattr(spark_table, "MapTask", failing_after_its_work(OSError("a passing fault"), tmp_path))
     assert_same_tree(ESTIMATOR.fit(frame).tree, expected)
     assert len(os.listdir(tmp_path)) == 4
+
+
+def test_a_pass_that_spark_refuses_to_roll_back_is_run_again(frame, expected, monkeypatch):
+    refusals = [RuntimeError("However, Spark cannot rollback the ResultStage 7 to re-process the input data")] * 2
+
+    def refusing(pieces):
+        if refusals:
+            raise refusals.pop()
+        return collect_rows(pieces)
+
+    monkeypatch.setattr(spark_table, "collect_rows", refusing)
+    assert_same_tree(ESTIMATOR.fit(frame).tree, expected)
+    assert not refusals
 
 
 def test_a_full_disk_is_named(frame, scratch, monkeypatch):
