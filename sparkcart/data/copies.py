@@ -25,7 +25,7 @@ from sparkcart.data.input_hashes import grouped_input_hashes, input_hashes
 from sparkcart.data.ipc import record
 from sparkcart.data.plan import LABEL, WEIGHT
 from sparkcart.data.rows import Rows
-from sparkcart.data.sample import Sample, choose
+from sparkcart.data.sample import HashSample, choose
 from sparkcart.tree.keys import float_keys, key_floats
 
 _SAMPLE_SIZE = 8192
@@ -44,7 +44,7 @@ class Repeats:
     """How often a table's combinations of inputs occur."""
 
     # Totals: rows, and the sum of their labels' hashes. Values: one row's label, then each group of columns' hash.
-    sample: Sample
+    sample: HashSample
     bucket_rows: np.ndarray  # rows by their inputs' hash, which shows a large repeat that the sample misses
 
     def merged(self, other: "Repeats") -> "Repeats":
@@ -176,11 +176,11 @@ def _bucket(hashes: np.ndarray) -> np.ndarray:
     return hashes & (_BUCKETS - 1)
 
 
-def _has_one_label(sample: Sample) -> np.ndarray:
+def _has_one_label(sample: HashSample) -> np.ndarray:
     return sample.totals[1] == sample.totals[0] * hashed(sample.values[0], 0)
 
 
-def _often_disagree(sample: Sample, chosen: np.ndarray) -> bool:
+def _often_disagree(sample: HashSample, chosen: np.ndarray) -> bool:
     """Whether the labels differ among the chosen repeats about as they would among unrelated rows."""
     agrees = _has_one_label(sample)
     label_counts = np.sort(np.unique(sample.values[0, agrees], return_counts=True)[1])[-_COMMON_LABELS:]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sparkcart.data.arrays import Ragged
 from sparkcart.data.hashing import category_hashes
 from sparkcart.data.ipc import record
-from sparkcart.data.sample import Sample
+from sparkcart.data.sample import HashSample
 from sparkcart.limits import MAX_CLASSES
 
 MOST_EXAMPLES = 256
@@ -55,7 +55,7 @@ class CategoryProfile:
 class DistinctProfile:
     """Of an input that may be an identifier."""
 
-    sample: Sample  # of its values
+    sample: HashSample  # of its values
     rows: float  # that have a value
 
     def merged(self, other: "DistinctProfile") -> "DistinctProfile":
@@ -111,8 +111,8 @@ class Profile:
     classes: ClassProfile | None = None
     folds: ValueList | None = None  # the values of foldCol or validationIndicatorCol
     few_keys: FewKeys | None = None
-    key_sample: Sample | None = None  # rows for the bins. Totals: copies. Values: the keys of the numeric inputs
-    row_sample: Sample | None = None  # distinct rows. Totals: copies. Values: hashes of the class and of `distinct`
+    key_sample: HashSample | None = None  # rows for the bins. Totals: copies. Values: the keys of the numeric inputs
+    row_sample: HashSample | None = None  # distinct rows. Totals: copies. Values: hashes of the class and of `distinct`
 
     @property
     def is_refused(self) -> bool:

@@ -19,7 +19,7 @@ from sparkcart.data.profile import (
     least_by_hash,
 )
 from sparkcart.data.raw_block import Dictionary, RawBlock
-from sparkcart.data.sample import Sample, choose
+from sparkcart.data.sample import HashSample, choose
 from sparkcart.limits import MAX_CLASSES
 from sparkcart.tree.keys import float_keys, level_keys
 from sparkcart.tree.routing import MISSING
@@ -120,7 +120,7 @@ class Profiler:
             add_hashes(hashes, float_keys(block.role_numbers[LABEL]), salt_of(plan.roles[LABEL]))
         return hashes
 
-    def _sample_keys(self, block: RawBlock, keys: np.ndarray, hashes: np.ndarray, copies: np.ndarray) -> Sample:
+    def _sample_keys(self, block: RawBlock, keys: np.ndarray, hashes: np.ndarray, copies: np.ndarray) -> HashSample:
         inputs = numeric_inputs(self._plan)
         capacity = min(SAMPLE_ROWS, _SAMPLE_VALUES // max(len(inputs), 1))
         chosen = choose(hashes, capacity, self.profile.key_sample)

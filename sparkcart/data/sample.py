@@ -11,7 +11,7 @@ from sparkcart.tree.routing import HIGHEST
 
 @record
 @dataclass(frozen=True)
-class Sample:
+class HashSample:
     """A thing that is in the sample has been counted wherever it occurs."""
 
     capacity: int
@@ -30,7 +30,7 @@ class Sample:
             return len(self.hashes)
         return (self.capacity - 1) / (float(self.hashes[-1]) / 2**64 + 0.5)
 
-    def merged(self, other: "Sample | None") -> "Sample":
+    def merged(self, other: "HashSample | None") -> "HashSample":
         if other is None:
             return self
         hashes = np.concatenate([self.hashes, other.hashes])
@@ -52,15 +52,15 @@ class Chosen:
     def firsts(self) -> np.ndarray:
         return self.occurrences[self.start].astype(np.uint32)
 
-    def sample(self, amounts: Sequence[np.ndarray] | np.ndarray = (), values: np.ndarray | None = None) -> Sample:
+    def sample(self, amounts: Sequence[np.ndarray] | np.ndarray = (), values: np.ndarray | None = None) -> HashSample:
         """Each of `amounts` has an entry for every hash in the list. `values` is (any, things)."""
         totals = np.zeros((len(amounts), len(self.hashes)), np.int64)
         for total, amount in zip(totals, amounts if len(self.hashes) else ()):
             total[:] = np.add.reduceat(amount[self.occurrences].astype(np.int64), self.start)
-        return Sample(self.capacity, self.hashes, totals, totals[:0] if values is None else values)
+        return HashSample(self.capacity, self.hashes, totals, totals[:0] if values is None else values)
 
 
-def choose(hashes: np.ndarray, capacity: int, so_far: Sample | None = None) -> Chosen:
+def choose(hashes: np.ndarray, capacity: int, so_far: HashSample | None = None) -> Chosen:
     """`so_far` is a sample that the result will be merged with, so that greater hashes than its own can be skipped."""
     limit = HIGHEST if so_far is None or so_far.is_complete else int(so_far.hashes[-1])
     share = 1.2 * capacity / max(len(hashes), 1)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from sparkcart.data.folds import Folding
 from sparkcart.data.profile import Profile
-from sparkcart.data.sample import Sample
+from sparkcart.data.sample import HashSample
 from sparkcart.data.selection import AllRows, InsideFold, OutsideFold, RowSelection
 from sparkcart.errors import SparkCartError
 from sparkcart.limits import MAX_CLASSES
@@ -80,7 +80,7 @@ def given_folds(settings: Settings, profile: Profile) -> pa.Array | None:
     return values.sort()
 
 
-def drawn_validation(settings: Settings, rows: float, units: Sample | None) -> Validation:
+def drawn_validation(settings: Settings, rows: float, units: HashSample | None) -> Validation:
     """`units` lists the table's units, unless they are known to be many."""
     count = np.inf if units is None or not units.is_complete else len(units.hashes)
     if count < 2:

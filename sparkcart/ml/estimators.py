@@ -40,7 +40,7 @@ class CARTEstimator(Estimator, Saved):
         return _SharedFits(fit_all)
 
     def interactive(self, df: DataFrame) -> "Builder":
-        """A builder for growing a tree by hand. Use it in a `with` block, which frees the packed table."""
+        """A builder for growing a tree by hand. Use it in a `with` block, which frees the stored rows."""
         from sparkcart.ml.builder import Builder
 
         require_frame(df)

@@ -12,7 +12,7 @@ from sparkcart.data.folds import DEALT_UP_TO, all_units
 from sparkcart.data.profile import ValueList
 from sparkcart.data.raw_block import RawBlock
 from sparkcart.data.rows import Rows
-from sparkcart.data.sample import Sample, choose
+from sparkcart.data.sample import HashSample, choose
 from sparkcart.limits import MAX_LEVEL_BYTES, MAX_LEVELS
 from sparkcart.passes.request import Request
 from sparkcart.passes.task_block import TaskBlock
@@ -74,7 +74,7 @@ class UnitsRequest(_SummaryRequest):
 
     phase = "draw folds"
 
-    def map(self, blocks: Iterable[TaskBlock]) -> Iterator[tuple[int, Sample]]:
+    def map(self, blocks: Iterable[TaskBlock]) -> Iterator[tuple[int, HashSample]]:
         units = None
         for block in blocks:
             units = choose(all_units(block.rows, DEALT_UP_TO + 1), DEALT_UP_TO + 1, units).sample().merged(units)

@@ -17,7 +17,7 @@ _RATE_STEPS = 2.0**33  # rates that differ only by rounding must tie, so that th
 _POWER_STEPS = 24
 
 
-class _Scratch(NamedTuple):
+class _SubsetScratch(NamedTuple):
     sweep: Sweep
     chosen: np.ndarray  # (width,) the sums of the categories on the left
     axis: np.ndarray  # by slot
@@ -31,7 +31,7 @@ def score_categories(parameters: SplitParameters, nodes: ScoredNodes, ranges: Ra
     """The best split of each nominal range whose sub-bins are single categories."""
     width, most = sub_bins.sums.shape[1], np.diff(sub_bins.start).max(initial=0)
     candidates = Candidates.with_room_for(len(ranges.records), width, sub_bins.start[-1])
-    scratch = _Scratch(
+    scratch = _SubsetScratch(
         sweep=Sweep.of_width(width),
         chosen=np.empty(width),
         axis=np.empty(FIRST_SLOT + parameters.criterion.slot_count()),
@@ -50,7 +50,7 @@ def _score_categories(
     nodes: ScoredNodes,
     ranges: Ranges,
     sub_bins: SubBins,
-    scratch: _Scratch,
+    scratch: _SubsetScratch,
     out: Candidates,
 ) -> tuple[int, int]:
     """Returns how many candidates, and how many entries of their category sets, it has filled in."""
@@ -102,7 +102,7 @@ def _explained_by_chance(categories: int, rows: float) -> float:
 
 @inlined
 def _send_each_apart(
-    parameters: SplitParameters, node: np.void, sums: np.ndarray, whole_node: np.ndarray, scratch: _Scratch
+    parameters: SplitParameters, node: np.void, sums: np.ndarray, whole_node: np.ndarray, scratch: _SubsetScratch
 ) -> float:
     scratch.chosen[:] = 0
     for category in range(len(sums)):
@@ -114,7 +114,7 @@ def _send_each_apart(
 
 @inlined
 def _try_chosen(
-    parameters: SplitParameters, node: np.void, missing: np.ndarray, scratch: _Scratch
+    parameters: SplitParameters, node: np.void, missing: np.ndarray, scratch: _SubsetScratch
 ) -> tuple[float, int]:
     """The gain of sending `scratch.chosen` left, with the missing rows on their better side, and that side."""
     best, best_side, placements = NO_GAIN, UNDECIDED, missing_placements(parameters, missing)
@@ -129,7 +129,7 @@ def _try_chosen(
 
 @step
 def _try_subsets(
-    parameters: SplitParameters, node: np.void, sums: np.ndarray, missing: np.ndarray, scratch: _Scratch
+    parameters: SplitParameters, node: np.void, sums: np.ndarray, missing: np.ndarray, scratch: _SubsetScratch
 ) -> tuple[float, int]:
     # In Gray code order one category changes side at each turn. The first category stays left.
     best, best_side, best_subset, subset = NO_GAIN, UNDECIDED, 0, 0
@@ -152,7 +152,7 @@ def _try_subsets(
 
 @step
 def _try_orderings(
-    parameters: SplitParameters, node: np.void, sums: np.ndarray, missing: np.ndarray, scratch: _Scratch
+    parameters: SplitParameters, node: np.void, sums: np.ndarray, missing: np.ndarray, scratch: _SubsetScratch
 ) -> tuple[float, int]:
     """Every prefix of the criterion's one order, or else of each class's rate and the first principal component."""
     criterion, pairs, width = parameters.criterion, scratch.pairs, sums.shape[1]
@@ -195,7 +195,7 @@ def _projection(category: np.ndarray, total: np.ndarray, axis: np.ndarray) -> fl
 
 
 @step
-def _find_principal_axis(sums: np.ndarray, scratch: _Scratch) -> None:
+def _find_principal_axis(sums: np.ndarray, scratch: _SubsetScratch) -> None:
     """Power iteration on the weighted covariance of the categories' class shares."""
     axis, turned, total = scratch.axis, scratch.chosen, scratch.sweep.total
     for k in range(FIRST_SLOT, len(axis)):

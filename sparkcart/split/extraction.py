@@ -48,7 +48,7 @@ class _Picked(NamedTuple):
     rows: np.ndarray
 
 
-class _Scratch(NamedTuple):
+class _RangeScratch(NamedTuple):
     """A *hit* is a row whose code may lie in one of a run of ranges, all of one column."""
 
     lows: np.ndarray  # (ranges,) the least key of each
@@ -61,7 +61,7 @@ def extract(block: Block, nodes: NodeRows, ranges: np.ndarray, primaries: Primar
     """`ranges` are RANGE records, whose `node` is a position in `nodes`."""
     most, room = int(np.minimum(ranges["rows"], np.diff(nodes.start)[ranges["node"]]).sum()), 2 * _CHUNK_ROWS + 1
     picked = _Picked(np.empty(most, np.uint32), np.empty(most, np.int64), np.empty(most, np.uint32))
-    scratch = _Scratch(
+    scratch = _RangeScratch(
         ranges["low"].copy(), np.zeros(1 << 16, bool), np.empty(room, np.uint32), np.empty((room, 2), np.uint32)
     )
     first_ranges = offsets(np.bincount(ranges["node"], minlength=len(nodes.start) - 1))
@@ -81,7 +81,7 @@ def distinct_values(keys: np.ndarray, start: np.ndarray, added: Contributions, w
 
 @inlined
 def _find_hits(
-    inputs: BlockInputs, rows: np.ndarray, count: int, ranges: np.ndarray, scratch: _Scratch, hits: int
+    inputs: BlockInputs, rows: np.ndarray, count: int, ranges: np.ndarray, scratch: _RangeScratch, hits: int
 ) -> int:
     """Adds those of the first `count` rows whose code lies in these ranges to the hits. Returns their new number."""
     column, first_code, last_code = np.int64(ranges[0]["column"]), ranges[0]["first_code"], ranges[-1]["last_code"]
@@ -110,7 +110,7 @@ def _find_hits(
 
 @step
 def _read_keys(
-    inputs: BlockInputs, ranges: np.ndarray, scratch: _Scratch, hits: int, picked: _Picked, count: int
+    inputs: BlockInputs, ranges: np.ndarray, scratch: _RangeScratch, hits: int, picked: _Picked, count: int
 ) -> int:
     """Adds the hits whose keys lie in a range to the `count` values picked so far. Returns their new number."""
     for hit in range(hits):
@@ -133,7 +133,12 @@ def _read_keys(
 
 @kernel
 def _pick(
-    inputs: BlockInputs, nodes: tuple, ranges: np.ndarray, first_ranges: np.ndarray, scratch: _Scratch, picked: _Picked
+    inputs: BlockInputs,
+    nodes: tuple,
+    ranges: np.ndarray,
+    first_ranges: np.ndarray,
+    scratch: _RangeScratch,
+    picked: _Picked,
 ) -> int:
     """Returns how many values it picked. Keys are scattered in memory, so they are read many hits at a time.
 
