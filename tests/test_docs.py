@@ -12,9 +12,6 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 
-# On these pages an example may still print without showing its output. Any output that they do show is compared.
-PAGES_WITHOUT_OUTPUT = {"README.md", "performance.md"}
-
 
 def read(page):
     return page.read_text(encoding="utf-8")
@@ -35,8 +32,7 @@ def test_examples_print_what_the_page_shows(spark, page, tmp_path, monkeypatch, 
         code = re.sub(r'"([\w-]+-model)"', lambda match: repr(str(tmp_path / match[1])), code)
         exec(compile(code, page.name, "exec"), names)
         printed = capsys.readouterr().out
-        if shown or page.name not in PAGES_WITHOUT_OUTPUT:
-            assert is_shown(printed, shown), f"This example:\n{code}\nprints:\n{printed}\nbut the page shows:\n{shown}"
+        assert is_shown(printed, shown), f"This example:\n{code}\nprints:\n{printed}\nbut the page shows:\n{shown}"
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,8 @@ def prune(trees: Sequence[MeasuredTree], settings: Settings) -> Fitted:
     fitted = Fitted(main.tree(shrinkage), alpha, path, _summary(main, len(validators), shrinkage, settings))
     if settings.max_leaves is None or fitted.tree.is_leaf.sum() <= settings.max_leaves:
         return fitted
-    return _within_max_leaves(fitted, main, validators, settings)
+    limited = replace(fitted, summary=replace(fitted.summary, max_leaves=settings.max_leaves))
+    return _within_max_leaves(limited, main, validators, settings)
 
 
 def _within_max_leaves(

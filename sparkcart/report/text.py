@@ -153,6 +153,8 @@ def _pruning_section(fitted: Fitted) -> list[str]:
     }[facts.pruning]
     loss = pruning_loss(fitted)
     lines = [f"Pruning: {how}"]
+    if facts.max_leaves and facts.pruning in ("cv", "holdout"):
+        lines[0] += f", within maxLeaves={facts.max_leaves}"
     if facts.shrinkage > 0:
         lines[0] += f"; shrinkage: {number_text(facts.shrinkage)}"
     lines.append(f"  {loss.name} of each subtree:")

@@ -46,6 +46,7 @@ class Summary:
     pruning_loss: str = "brier"
     folds: int = 0
     shrinkage: float = 0.0
+    max_leaves: int | None = None  # the limit, if it ruled out the subtree that would otherwise have been chosen
     phases: tuple[Phase, ...] = ()
     fitted_at: str | None = None  # an ISO date and time
     # Column -> (value, share of the rows), for a frequent value far outside the rest, which may mean missing.

@@ -89,6 +89,12 @@ def test_the_summary_points_out_a_likely_missing_code():
     assert "debt is -999 in 21.3% of the rows" in text and "missingValues={'debt': [-999]}" in text
 
 
+def test_the_summary_names_a_limit_that_ruled_out_a_larger_tree():
+    table = pd.DataFrame({"x": np.arange(400), "label": np.arange(400) // 50})
+    assert "cross-validation, within maxLeaves=3" in summary(fit_table(table, maxLeaves=3))
+    assert "maxLeaves" not in summary(fit_table(table, maxLeaves=8))
+
+
 def test_the_summary_says_why_a_larger_gain_lost():
     random = np.random.default_rng(0)
     x, noise = random.random((2, 600))
