@@ -99,7 +99,8 @@ class _HandOff:
         histogram = self._planner.histogram_bytes(nodes) * _COLLECTED_BYTE + nodes.layout.sizes * _SCORED_BIN
         level = 2 * resources.pass_seconds * share + sizes * _REFINED_SHARE * VALUE_BYTES * shuffled_byte
         staying = histograms * histogram + np.minimum(allowed_levels, _UNEVEN_DEPTH * even_levels) * level
-        return staying - sizes * self._job.form.sent_bytes * shuffled_byte
+        searches = 2 if self._planner.parameters.options.surrogates else 1  # in each level
+        return searches * staying - sizes * self._job.form.sent_bytes * shuffled_byte
 
     def _requests(self, growth: Growth) -> list[SubtreeRequest]:
         ids = np.concatenate([np.empty(0, np.int64), *self._taken[growth]])

@@ -8,15 +8,18 @@ import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow.compute as pc
 import pytest
 from pyspark.sql import functions as F
 
 from sparkcart import CARTRegressor, SparkCartError
-from sparkcart.spark.passes import spark_table
+from sparkcart.spark.passes import spark_table, storing
 from sparkcart.spark.passes.block_store import BlockStore
+from sparkcart.spark.passes.executor_disk import abandon_fit
 from sparkcart.spark.passes.jobs import collect_rows
 from sparkcart.spark.passes.spark_table import SparkTable
 from sparkcart.spark.passes.tasks import MapTask
@@ -194,6 +197,18 @@ def test_a_read_that_fails_leaves_no_rows(spark, scratch):
     with pytest.raises(Exception, match="broken"):
         ESTIMATOR.fit(breaking)
     assert not list(scratch.glob("sparkcart-*"))
+
+
+@pytest.mark.parametrize("blocks_before_the_end", [0, 1, 2])
+def test_a_cancelled_task_that_outlives_its_fit_leaves_no_rows(monkeypatch, tmp_path, blocks_before_the_end):
+    monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path))
+    monkeypatch.setattr(storing, "partition_id", lambda: 0)
+    rows = storing.Placement("fit", is_on_disk=True, may_spool=True).store([(np.arange(9), 0)] * 2)
+    assert len(list(islice(rows, blocks_before_the_end))) == len(list(tmp_path.rglob("block-*")))
+    abandon_fit("fit")
+    with pytest.raises(InterruptedError):
+        list(rows)
+    assert [path.name for path in tmp_path.rglob("*")] == ["abandoned-fit"]
 
 
 @pytest.mark.parametrize("failure", [None, KeyboardInterrupt])

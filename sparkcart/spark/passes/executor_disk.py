@@ -15,6 +15,8 @@ from typing import Any
 
 from sparkcart.data import ipc
 
+_ABANDONED = "abandoned-"
+
 
 def fit_folders(fit_name: str) -> list[Path]:
     """One for each of this executor's disks. There are none on a host that gives workers no scratch folder."""
@@ -48,6 +50,19 @@ def remove_fit(fit_name: str, known_folders: Iterable[str]) -> list[str]:
             shutil.rmtree(folder, ignore_errors=True)
             removed.append(str(folder))
     return removed
+
+
+def abandon_fit(fit_name: str) -> None:
+    """Leaves an empty folder as a sign for cancelled tasks, which can run on after their fit's files are removed."""
+    for sign in fit_folders(_ABANDONED + fit_name):
+        with suppress(OSError):  # no task can write to this disk either
+            sign.mkdir(exist_ok=True)
+
+
+def stop_if_abandoned(fit_name: str) -> None:
+    if any(sign.exists() for sign in fit_folders(_ABANDONED + fit_name)):
+        remove_fit(fit_name, [])
+        raise InterruptedError("The fit has ended.")
 
 
 class DiskCache:

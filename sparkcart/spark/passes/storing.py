@@ -19,7 +19,7 @@ from sparkcart.data.raw_block import RawBlock
 from sparkcart.data.reading import BlockReader
 from sparkcart.data.rows import Rows
 from sparkcart.passes.memory import emptying
-from sparkcart.spark.passes.executor_disk import make_task_folder, write_private
+from sparkcart.spark.passes.executor_disk import make_task_folder, stop_if_abandoned, write_private
 from sparkcart.spark.passes.worker import after_input, one_row, rows_of
 
 CATALOGUE = pa.schema(
@@ -80,6 +80,7 @@ class Placement:
             yield _block_row(shard, block, content.size, content=content)
 
     def _write(self, shard: int, blocks: Iterable[Checksummed]) -> Iterator[pa.RecordBatch]:
+        stop_if_abandoned(self.fit_name)
         folder = make_task_folder(self.fit_name, shard)
         if folder is None:
             yield one_row(CATALOGUE, shard=shard, checksum=0, records=0, bytes=0, lacks_disk=True)
@@ -91,6 +92,8 @@ class Placement:
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
+        finally:
+            stop_if_abandoned(self.fit_name)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkcart.errors import SparkCartError
 from sparkcart.fit.metrics import FitMetrics
 from sparkcart.spark import cluster, storage
-from sparkcart.spark.passes.executor_disk import remove_fit
+from sparkcart.spark.passes.executor_disk import abandon_fit, remove_fit
 from sparkcart.spark.passes.jobs import collect_rows, run_task
 
 _REMOVED = pa.schema([("folder", pa.string())])
@@ -35,7 +35,7 @@ class Workspace(ExitStack):
         self.spark, self.staging_dir, self.metrics = spark, staging_dir, metrics
         self.name = f"sparkcart-{uuid.uuid4().hex}"
         self.folders: set[str] = set()  # on executors' disks
-        self.may_have_unknown_folders = False
+        self.may_have_unknown_folders = False  # a read has begun and not ended
         self.callback(self.remove_files)
 
     def keep(self, frame: DataFrame, is_large: bool, owner: ExitStack) -> DataFrame:
@@ -70,7 +70,7 @@ class Workspace(ExitStack):
     def _sweep(self, hold_seconds: float) -> bool:
         """Returns whether any known folder is left."""
         tasks = cluster.cores(self.spark)
-        task = partial(_remove_files, self.name, sorted(self.folders), hold_seconds)
+        task = partial(_remove_files, self.name, sorted(self.folders), self.may_have_unknown_folders, hold_seconds)
         with cluster.labelled(self.spark, "remove the blocks"):
             rows = collect_rows(run_task(self.spark.range(0, tasks, 1, tasks), task, _REMOVED))
         self.folders -= {row["folder"] for row in rows}
@@ -85,8 +85,10 @@ class Workspace(ExitStack):
 
 
 def _remove_files(
-    fit_name: str, folders: list[str], hold_seconds: float, batches: Iterator[pa.RecordBatch]
+    fit_name: str, folders: list[str], is_abandoned: bool, hold_seconds: float, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     list(batches)
+    if is_abandoned:
+        abandon_fit(fit_name)
     time.sleep(hold_seconds)
     yield pa.RecordBatch.from_pydict({"folder": remove_fit(fit_name, folders)}, _REMOVED)
