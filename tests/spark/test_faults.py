@@ -75,7 +75,7 @@ def lose_executor(spark, scratch):
     for rdd in list(cached(spark)):
         spark.sparkContext._jsc.sc().unpersistRDD(rdd, True)
     # Told in advance. After a failed fetch, local mode would drop its only block manager for all the later tests.
-    spark._jvm.org.apache.spark.SparkEnv.get().mapOutputTracker().removeOutputsOnExecutor("driver")
+    spark.sparkContext._jsc.sc().env().mapOutputTracker().removeOutputsOnExecutor("driver")
     for path in scratch.glob("*/shuffle_*"):
         path.unlink()
     remove_blocks(scratch)
