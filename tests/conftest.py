@@ -27,3 +27,9 @@ def spark(tmp_path_factory):
     session.sparkContext.setLogLevel("ERROR")
     yield session
     session.stop()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """After a failed fetch, local mode drops its only block manager for good, and large task results are then lost."""
+    items.sort(key=lambda item: "lose_executor" in item.fixturenames)

@@ -70,15 +70,18 @@ def cached(spark):
     return spark.sparkContext._jsc.getPersistentRDDs()
 
 
+@pytest.fixture
 def lose_executor(spark, scratch):
-    """Drops the cached blocks, the shuffle files and the fit's own files."""
-    for rdd in list(cached(spark)):
-        spark.sparkContext._jsc.sc().unpersistRDD(rdd, True)
-    # Told in advance. After a failed fetch, local mode would drop its only block manager for all the later tests.
-    spark.sparkContext._jsc.sc().env().mapOutputTracker().removeOutputsOnExecutor("driver")
-    for path in scratch.glob("*/shuffle_*"):
-        path.unlink()
-    remove_blocks(scratch)
+    """Drops the cached blocks, the shuffle files and the fit's own files. conftest.py runs its tests last."""
+
+    def lose():
+        for rdd in list(cached(spark)):
+            spark.sparkContext._jsc.sc().unpersistRDD(rdd, True)
+        for path in scratch.glob("*/shuffle_*"):
+            path.unlink()
+        remove_blocks(scratch)
+
+    return lose
 
 
 def remove_blocks(scratch):
@@ -88,17 +91,17 @@ def remove_blocks(scratch):
 
 @pytest.mark.parametrize("phase", ["refine", "grow subtrees", "measure nodes"])
 def test_a_lost_executor_gives_the_same_tree_even_if_rows_change_order(
-    spark, frame, expected, scratch, monkeypatch, phase
+    frame, expected, lose_executor, monkeypatch, phase
 ):
     unordered = frame.repartition(3, "k").sortWithinPartitions(F.expr("reflect('java.lang.Math', 'random')"))
-    before(monkeypatch, phase, lambda: lose_executor(spark, scratch))
+    before(monkeypatch, phase, lose_executor)
     assert_same_tree(ESTIMATOR.fit(unordered).tree, expected)
 
 
 def test_rows_that_change_partition_when_they_are_read_again_give_the_same_tree(
-    spark, frame, expected, scratch, monkeypatch
+    frame, expected, lose_executor, monkeypatch
 ):
-    before(monkeypatch, "refine", lambda: lose_executor(spark, scratch))
+    before(monkeypatch, "refine", lose_executor)
     scattered = frame.repartition(2, F.expr("reflect('java.lang.Math', 'random')"))
     assert_same_tree(ESTIMATOR.fit(scattered).tree, expected)
 
@@ -135,19 +138,19 @@ def test_blocks_that_stay_out_of_reach_are_made_again_and_at_last_carried(frame,
 
 
 @pytest.mark.parametrize(("digits", "pruning"), [(9, "none"), (1, "holdout")], ids=["plain", "shuffled for folds"])
-def test_an_input_that_changes_is_read_once_or_refused(spark, frame, scratch, monkeypatch, digits, pruning):
+def test_an_input_that_changes_is_read_once_or_refused(frame, lose_executor, monkeypatch, digits, pruning):
     changing = frame.withColumn("x", F.round(F.expr("reflect('java.lang.Math', 'random')").cast("double"), digits))
     estimator = CARTRegressor(maxDepth=1, pruning=pruning, maxMemoryInMB=0.2)
     assert estimator.fit(changing).tree.count[0] == 4000
-    before(monkeypatch, "count", lambda: lose_executor(spark, scratch))
+    before(monkeypatch, "count", lose_executor)
     with pytest.raises(SparkCartError, match="different rows"):
         estimator.fit(changing)
 
 
-def test_a_table_that_was_shuffled_for_its_folds_survives_a_lost_executor(spark, frame, scratch, monkeypatch):
+def test_a_table_that_was_shuffled_for_its_folds_survives_a_lost_executor(frame, lose_executor, monkeypatch):
     coded, estimator = frame.withColumn("x", F.round("x", 1)), CARTRegressor(maxDepth=2, pruning="holdout")
     expected = estimator.fit(coded)
-    before(monkeypatch, "count", lambda: lose_executor(spark, scratch))
+    before(monkeypatch, "count", lose_executor)
     model = estimator.fit(coded, {estimator.maxMemoryInMB: 0.2})
     assert_same_tree(model.tree, expected.tree)
     assert model.fitted.path.validation_risk == pytest.approx(expected.fitted.path.validation_risk)
